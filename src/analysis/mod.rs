@@ -1,0 +1,3 @@
+//! Analyses. They read the IR and never change it.
+
+pub(crate) mod shapes;

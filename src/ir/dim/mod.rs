@@ -1,0 +1,246 @@
+//! Symbolic integers: the dimensions of tensors, and the elements of shape tensors.
+//!
+//! An expression is kept in one normal form, a sum of products, so that `==` means "proved equal".
+//! Not proved equal means unequal.
+
+mod division;
+mod polynomial;
+mod range;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+use std::{fmt, ops};
+
+use smallvec::SmallVec;
+
+use super::{Text, ValueId};
+use polynomial::{Atom, Polynomial};
+
+pub(crate) type Shape = SmallVec<[Dim; 4]>;
+/// Upper bounds of named dimensions.
+pub(crate) type Bounds = BTreeMap<Text, u64>;
+
+/// One dimension of a tensor: a number, or an expression over the model's symbolic dimensions.
+///
+/// Two dimensions are `==` when they are proved to be equal on every run.
+#[derive(Clone)]
+pub struct Dim(Form);
+
+#[derive(Clone)]
+enum Form {
+    Known(i64),
+    Expression(Arc<Polynomial>),
+    Unknown,
+}
+
+/// A size that is fixed during one run of its graph, and never negative.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Symbol {
+    /// A named dimension of a graph input.
+    Named(Text),
+    /// The size of this axis of this value, about which nothing else is known.
+    Axis(ValueId, u32),
+}
+
+impl Dim {
+    /// Equal to nothing, itself included. Arithmetic that overflows or grows too long gives it, and
+    /// inference replaces it in each shape by a [`Symbol::Axis`].
+    pub(crate) const UNKNOWN: Dim = Dim(Form::Unknown);
+
+    pub(crate) fn named(name: Text) -> Dim {
+        Dim::from(Symbol::Named(name))
+    }
+
+    /// The size, if it is a number.
+    pub fn size(&self) -> Option<u64> {
+        u64::try_from(self.known()?).ok()
+    }
+
+    /// The number, which in a shape tensor may be negative.
+    pub(crate) fn known(&self) -> Option<i64> {
+        if let Form::Known(value) = self.0 { Some(value) } else { None }
+    }
+
+    pub(crate) fn is_unknown(&self) -> bool {
+        matches!(self.0, Form::Unknown)
+    }
+
+    /// The symbol, if the expression is nothing more.
+    pub(crate) fn symbol(&self) -> Option<&Symbol> {
+        if let Atom::Symbol(symbol) = self.atom()? { Some(symbol) } else { None }
+    }
+
+    pub(crate) fn name(&self) -> Option<&Text> {
+        if let Symbol::Named(name) = self.symbol()? { Some(name) } else { None }
+    }
+
+    /// Every symbol in the expression, some perhaps more than once.
+    pub(crate) fn symbols(&self) -> Vec<&Symbol> {
+        let mut found = Vec::new();
+        if let Form::Expression(polynomial) = &self.0 {
+            polynomial.collect_symbols(&mut found);
+        }
+        found
+    }
+
+    pub(crate) fn product<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Dim {
+        dims.into_iter().fold(Dim::from(1), |product, dim| product * dim)
+    }
+
+    pub(crate) fn sum<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Dim {
+        dims.into_iter().fold(Dim::from(0), |sum, dim| sum + dim)
+    }
+
+    pub(crate) fn min(&self, other: &Dim) -> Dim {
+        self.extreme(other, Dim::is_at_most, Atom::Min)
+    }
+
+    pub(crate) fn max(&self, other: &Dim) -> Dim {
+        self.extreme(other, |a, b| b.is_at_most(a), Atom::Max)
+    }
+
+    fn extreme(
+        &self,
+        other: &Dim,
+        wins: fn(&Dim, &Dim) -> bool,
+        atom: fn(Polynomial, Polynomial) -> Atom,
+    ) -> Dim {
+        if wins(self, other) {
+            self.clone()
+        } else if wins(other, self) {
+            other.clone()
+        } else {
+            self.combine(other, |a, b| Some(if a < b { atom(a, b) } else { atom(b, a) }.into()))
+        }
+    }
+
+    /// The size that two sizes broadcast to, given that they do: they are equal, or one is 1.
+    /// `None` if they are numbers that do not.
+    pub(crate) fn broadcast(&self, other: &Dim) -> Option<Dim> {
+        Some(match (self.known(), other.known()) {
+            (Some(1), _) => other.clone(),
+            (_, Some(1)) => self.clone(),
+            (Some(a), Some(b)) if a != b => return None,
+            (Some(_), _) => self.clone(),
+            (_, Some(_)) => other.clone(),
+            (None, None) if self == other => self.clone(),
+            (None, None) => self.combine(other, |a, b| Some(Polynomial::broadcast(a, b))),
+        })
+    }
+
+    /// The expression with some of its symbols replaced.
+    pub(crate) fn substitute(&self, replacement: &dyn Fn(&Symbol) -> Option<Dim>) -> Dim {
+        match &self.0 {
+            Form::Expression(polynomial) => polynomial.substitute(replacement),
+            _ => self.clone(),
+        }
+    }
+
+    fn atom(&self) -> Option<&Atom> {
+        if let Form::Expression(polynomial) = &self.0 { polynomial.atom() } else { None }
+    }
+
+    fn polynomial(&self) -> Option<Polynomial> {
+        match &self.0 {
+            Form::Known(value) => Some(Polynomial::constant(*value)),
+            Form::Expression(polynomial) => Some(Polynomial::clone(polynomial)),
+            Form::Unknown => None,
+        }
+    }
+
+    fn combine(
+        &self,
+        other: &Dim,
+        operation: impl FnOnce(Polynomial, Polynomial) -> Option<Polynomial>,
+    ) -> Dim {
+        let operands = self.polynomial().zip(other.polynomial());
+        operands.and_then(|(a, b)| operation(a, b)).map_or(Dim::UNKNOWN, Polynomial::into_dim)
+    }
+}
+
+impl From<i64> for Dim {
+    fn from(value: i64) -> Self {
+        Dim(Form::Known(value))
+    }
+}
+
+impl From<Symbol> for Dim {
+    fn from(symbol: Symbol) -> Self {
+        Polynomial::from(Atom::Symbol(symbol)).into_dim()
+    }
+}
+
+macro_rules! arithmetic {
+    ($($operator:ident $method:ident $checked:ident $symbolic:ident),*) => {$(
+        impl ops::$operator<&Dim> for &Dim {
+            type Output = Dim;
+            fn $method(self, other: &Dim) -> Dim {
+                match (self.known(), other.known()) {
+                    (Some(a), Some(b)) => a.$checked(b).map_or(Dim::UNKNOWN, Dim::from),
+                    _ => self.combine(other, |a, b| a.$symbolic(&b)),
+                }
+            }
+        }
+        arithmetic!(@forward $operator $method, Dim, &Dim, |a, b| (&a, b));
+        arithmetic!(@forward $operator $method, Dim, Dim, |a, b| (&a, &b));
+        arithmetic!(@forward $operator $method, &Dim, Dim, |a, b| (a, &b));
+        arithmetic!(@forward $operator $method, Dim, i64, |a, b| (&a, &Dim::from(b)));
+        arithmetic!(@forward $operator $method, &Dim, i64, |a, b| (a, &Dim::from(b)));
+    )*};
+    (@forward $operator:ident $method:ident, $left:ty, $right:ty, |$a:ident, $b:ident| ($x:expr, $y:expr)) => {
+        impl ops::$operator<$right> for $left {
+            type Output = Dim;
+            fn $method(self, $b: $right) -> Dim {
+                let $a = self;
+                ops::$operator::$method($x, $y)
+            }
+        }
+    };
+}
+
+arithmetic!(Add add checked_add plus, Sub sub checked_sub minus, Mul mul checked_mul times);
+
+impl PartialEq for Dim {
+    fn eq(&self, other: &Self) -> bool {
+        match (&self.0, &other.0) {
+            (Form::Known(a), Form::Known(b)) => a == b,
+            (Form::Expression(a), Form::Expression(b)) => a == b,
+            _ => false,
+        }
+    }
+}
+
+impl PartialEq<i64> for Dim {
+    fn eq(&self, other: &i64) -> bool {
+        self.known() == Some(*other)
+    }
+}
+
+impl Hash for Dim {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match &self.0 {
+            Form::Known(value) => value.hash(state),
+            Form::Expression(polynomial) => polynomial.hash(state),
+            Form::Unknown => {}
+        }
+    }
+}
+
+impl fmt::Display for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Form::Known(value) => write!(f, "{value}"),
+            Form::Expression(polynomial) => write!(f, "{polynomial}"),
+            Form::Unknown => write!(f, "?"),
+        }
+    }
+}
+
+impl fmt::Debug for Dim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
