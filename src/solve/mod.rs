@@ -1,0 +1,3 @@
+//! Searches over plain integers. They import nothing else of onnxprep, and stop after a count of steps.
+
+pub(crate) mod pack;

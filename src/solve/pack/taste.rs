@@ -1,0 +1,63 @@
+//! What the search prefers: drawn anew at each restart, and bent by where it has failed.
+//!
+//! Only exactly rounded float operations are used, so every machine makes the same choices.
+
+use super::problem::Problem;
+use super::random::Random;
+
+/// No one ranking suits all problems, so each restart draws one of these many.
+const STYLES: usize = 4;
+
+pub(super) struct Taste {
+    /// Per item, its merit in each style.
+    merits: Vec<[f64; STYLES]>,
+    /// Per item, how much this restart likes to place it.
+    priority: Vec<f64>,
+    /// Per item, how often it was left too high of late.
+    stranded: Vec<f64>,
+    /// Per section, how often it overflowed of late.
+    failures: Vec<f64>,
+}
+
+impl Taste {
+    pub fn new(problem: &Problem) -> Self {
+        let (items, loads) = (problem.item_count(), problem.loads());
+        let peak = problem.peak_load().max(1) as f64;
+        let merits = |item| {
+            let (size, length) = (problem.extent(item) as f64, problem.span(item).len() as f64);
+            let fullness = loads[problem.span(item)].iter().max().map_or(0.0, |&load| load as f64 / peak);
+            // The 64th power singles out the items that pass through the very fullest sections.
+            let tightness = (0..6).fold(fullness, |power, _| power * power);
+            [size * length, length, tightness * length, 1.0]
+        };
+        Self {
+            merits: (0..items).map(merits).collect(),
+            priority: vec![0.0; items],
+            stranded: vec![0.0; items],
+            failures: vec![0.0; problem.sections],
+        }
+    }
+
+    pub fn redraw(&mut self, random: &mut Random) {
+        self.failures.iter_mut().for_each(|count| *count *= 0.7);
+        self.stranded.iter_mut().for_each(|count| *count *= 0.9);
+        let style = random.below(STYLES as u64) as usize;
+        for (item, priority) in self.priority.iter_mut().enumerate() {
+            *priority = self.merits[item][style] * (2.0 + random.fraction()) * (10.0 + self.stranded[item]);
+        }
+    }
+
+    pub fn note_failure(&mut self, section: usize, stranded: impl Iterator<Item = usize>) {
+        self.failures[section] += 1.0;
+        stranded.for_each(|item| self.stranded[item] += 1.0);
+    }
+
+    pub fn trouble(&self, section: usize) -> f64 {
+        1.0 + self.failures[section]
+    }
+
+    /// How good the item is to place next, given which of its two ends would meet a wall.
+    pub fn liking(&self, item: usize, walls: [bool; 2]) -> f64 {
+        walls.iter().fold(self.priority[item], |liking, &is_wall| if is_wall { 4.0 * liking } else { liking })
+    }
+}
