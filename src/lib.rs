@@ -5,11 +5,18 @@ mod edit;
 mod error;
 mod ir;
 mod ops;
+mod options;
+mod passes;
+mod report;
+mod rewrite;
+mod solve;
 
+pub use edit::{Applied, Editor, NodeRef, Patch, Wire};
 pub use error::{EditError, Error, Location};
 pub use ir::{
     Attribute, Dim, ElementType, Graph, GraphId, Model, Node, NodeId, RareAttribute, Scalar, Tensor, Text,
     Value, ValueId,
 };
-
-pub struct Patch;
+pub use options::{MemoryBudget, RewriteOptions, ShapeOptions};
+pub use passes::{Pass, PassInfo, Remark, passes};
+pub use report::{RuleCount, Snapshot, Summary};

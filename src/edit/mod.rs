@@ -1,5 +1,17 @@
 //! The one way to change a model: build a [`Patch`], and hand it to an [`Editor`].
+//!
+//! A patch goes through `resolve` (names and slots), `order` (cycles) and `typecheck`, none of which
+//! touches the model, and only then through `commit`, which cannot fail.
 
+mod commit;
+mod editor;
+mod interface;
+mod order;
+mod patch;
+mod resolve;
 mod retype;
+mod typecheck;
 
+pub use editor::{Applied, Editor};
+pub use patch::{NodeRef, Patch, Wire};
 pub(crate) use retype::infer_types;

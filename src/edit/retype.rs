@@ -1,7 +1,7 @@
 //! Stores inferred facts in the model.
 
 use crate::analysis::shapes;
-use crate::ir::{Contents, Def, Facts, Model, NodeId, Symbol, Type, ValueId};
+use crate::ir::{Contents, Def, Dim, Facts, Model, NodeId, Symbol, Type, ValueId};
 
 /// Infers every value's facts afresh, from the declared inputs and the weights.
 pub(crate) fn infer_types(model: &mut Model) {
@@ -59,7 +59,7 @@ pub(super) fn refined(value: ValueId, old: &Facts, mut new: Facts) -> Facts {
         (Type::Tensor { shape: Some(known), .. }, Type::Tensor { shape: Some(shape), .. }) => {
             for (was, dim) in known.iter().zip(shape) {
                 let says_nothing = matches!(dim.symbol(), Some(Symbol::Axis(own, _)) if *own == value);
-                if says_nothing || was.known().is_some() || was.name().is_some() && dim.known().is_none() {
+                if says_nothing || vagueness(was) < vagueness(dim) {
                     *dim = was.clone();
                 }
             }
@@ -73,4 +73,14 @@ pub(super) fn refined(value: ValueId, old: &Facts, mut new: Facts) -> Facts {
         new.contents = old.contents.clone();
     }
     new
+}
+
+/// 0 for a number, then a name, an expression over names, and one over sizes that only a run reveals.
+fn vagueness(dim: &Dim) -> u8 {
+    match dim {
+        _ if dim.known().is_some() => 0,
+        _ if dim.name().is_some() => 1,
+        _ if dim.symbols().iter().all(|symbol| matches!(symbol, Symbol::Named(_))) => 2,
+        _ => 3,
+    }
 }

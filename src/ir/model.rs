@@ -221,6 +221,11 @@ impl Model {
         self.values.len()
     }
 
+    /// Whether a value of another graph was given the same name.
+    pub(crate) fn is_value_name_shared(&self, value: ValueId) -> bool {
+        self.value_names.is_shared(&self.values[value].name)
+    }
+
     pub(crate) fn has_graph(&self, graph: GraphId) -> bool {
         self.graphs.get(graph).is_some_and(|graph| graph.owner != Owner::Nobody)
     }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::model::{GraphData, NodeData, Operand, ValueData};
 use super::{
     Alias, Annotations, Attributes, Declaration, Def, Facts, ForeignOp, Function, GraphHeader, GraphId,
-    Model, NodeId, NodeSpec, OrderEdge, Owner, Text, Type, Use, ValueId, Why,
+    Model, NodeId, NodeSpec, Notes, OrderEdge, Owner, Text, Type, Use, ValueId, Why,
 };
 
 /// Graphs and functions.
@@ -132,7 +132,7 @@ impl Model {
 
     /// Renames the value if a value of any other graph was given the same name.
     pub(crate) fn unshare_value_name(&mut self, value: ValueId) {
-        if self.value_names.is_shared(&self.values[value].name) {
+        if self.is_value_name_shared(value) {
             let name = self.fresh_value_name(self.values[value].name.clone());
             self.rename_value(value, name);
         }
@@ -258,6 +258,10 @@ impl Model {
 
     pub(crate) fn annotations_mut(&mut self, node: NodeId) -> &mut Annotations {
         self.nodes[node].spec.annotations.get_or_insert_default()
+    }
+
+    pub(crate) fn notes_mut(&mut self, node: NodeId) -> &mut Option<Box<Notes>> {
+        &mut self.nodes[node].spec.notes
     }
 
     pub(crate) fn set_alias(&mut self, node: NodeId, alias: Option<Alias>) {

@@ -1,0 +1,225 @@
+//! Changes to a model's inputs and outputs that options ask for.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use rustc_hash::FxHashSet;
+
+use super::commit::declare;
+use super::infer_types;
+use crate::error::{Error, Location, Result};
+use crate::ir::{DeclaredDim, DeclaredKind, DeclaredSize, Def, Dim, Model, Text, Value, ValueId};
+use crate::options::ShapeOptions;
+
+/// Sizes must stay far from overflow when they are multiplied and added.
+const LARGEST_DIM: u64 = 1 << 48;
+
+impl Model {
+    /// Fixes or bounds symbolic dimensions of the inputs, and infers all types again.
+    ///
+    /// # Errors
+    ///
+    /// If a name, a rank or a size is not the model's own. The model is then unchanged.
+    pub fn set_shapes(&mut self, options: &ShapeOptions) -> Result<()> {
+        let mut sizes = self.named_sizes(&options.dims)?;
+        let bounds = self.named_sizes(&options.max_dims)?;
+        let shapes = options
+            .input_shapes
+            .iter()
+            .map(|(name, shape)| Ok((self.input_to_fix(name, shape, &sizes)?, shape)));
+        let shapes: Vec<(ValueId, &Vec<u64>)> = shapes.collect::<Result<_>>()?;
+        self.header.assumptions.max_dims.extend(bounds);
+        if sizes.is_empty() && shapes.is_empty() {
+            return Ok(());
+        }
+        for (input, shape) in shapes {
+            let element = self.value(input).element().map_or(0, |element| element.code() as i32);
+            let declared = self.declaration_mut(input).get_or_insert_default();
+            let ty = declared.ty.get_or_insert(DeclaredKind::Tensor { element, shape: None }.into());
+            let DeclaredKind::Tensor { shape: dims, .. } = &mut ty.kind else { continue };
+            for (dim, &size) in
+                dims.get_or_insert(vec![DeclaredSize::Open.into(); shape.len()]).iter_mut().zip(shape)
+            {
+                sizes.extend(dim.size.symbol().map(|name| (name.clone(), size)));
+                dim.size = DeclaredSize::Number(size as i64);
+            }
+        }
+        for input in self.main().inputs().map(Value::id).collect::<Vec<_>>() {
+            for dim in self.declared_dims_mut(input) {
+                let size = dim.size.symbol().and_then(|name| sizes.get(name));
+                dim.size = size.map_or(dim.size.clone(), |&size| DeclaredSize::Number(size as i64));
+            }
+        }
+        self.header.assumptions.max_dims.retain(|name, _| !sizes.contains_key(name));
+        infer_types(self);
+        self.fix_output_dims();
+        Ok(())
+    }
+
+    /// Gives each declared output dimension its number, where that is now known.
+    pub(crate) fn fix_output_dims(&mut self) {
+        for output in self.main().outputs().map(Value::id).collect::<Vec<_>>() {
+            let shape = self.value(output).shape().unwrap_or_default().to_vec();
+            let dims = self.declared_dims_mut(output);
+            if dims.len() == shape.len() {
+                for (dim, size) in
+                    dims.iter_mut().zip(&shape).filter_map(|(dim, size)| Some((dim, size.known()?)))
+                {
+                    dim.size = DeclaredSize::Number(size);
+                }
+            }
+        }
+    }
+
+    /// Makes the named value of the main graph an output.
+    pub(crate) fn keep(&mut self, name: &str) -> Result<()> {
+        let value = self.main_value(name)?;
+        if value.ty().to_declared().is_none() && value.declared().is_none_or(|declared| declared.ty.is_none())
+        {
+            return Err(Error::unmet(
+                value.location(),
+                "its type is unknown, so it cannot be an output; declare it in value_info",
+            ));
+        }
+        let id = value.id();
+        if !value.is_output() {
+            self.push_output(Model::MAIN, id);
+            declare(self, id);
+        }
+        Ok(())
+    }
+
+    /// Renames each value of a subgraph that has the name of a value around it. Otherwise a rewrite that
+    /// made the subgraph read the outer one would, in the file, mean the inner one.
+    pub(crate) fn remove_shadowing(&mut self) {
+        let graphs = self.graphs();
+        let is_shared = |value: &Value| self.is_value_name_shared(value.id());
+        let shared =
+            graphs.iter().filter(|_| graphs.len() > 1).flat_map(|graph| graph.values()).filter(is_shared);
+        let shared: Vec<Value> = shared.collect();
+        let homes: FxHashSet<_> = shared.iter().map(|value| (value.graph().id(), value.name())).collect();
+        let shadows = |value: &&Value| {
+            value.graph().scopes().skip(1).any(|outer| homes.contains(&(outer.id(), value.name())))
+        };
+        for value in shared.iter().filter(shadows).map(|value| value.id()).collect::<Vec<_>>() {
+            self.unshare_value_name(value);
+        }
+    }
+
+    /// Turns the inputs that have defaults into constants.
+    pub(crate) fn freeze_initializers(&mut self) {
+        let frozen: Vec<(ValueId, Def)> = self
+            .main()
+            .inputs()
+            .filter(|input| input.is_initializer())
+            .map(|input| (input.id(), input.def().clone()))
+            .collect();
+        if frozen.is_empty() {
+            return;
+        }
+        *self.inputs_mut(Model::MAIN) =
+            self.main().inputs().filter(|input| !input.is_initializer()).map(Value::id).collect();
+        for (value, def) in frozen {
+            if let Def::Overridable(tensor) = def {
+                self.define(value, Def::Weight(tensor));
+            }
+        }
+        infer_types(self);
+    }
+
+    /// The value of this name, or an error that offers the names most like it.
+    pub(crate) fn main_value(&self, name: &str) -> Result<Value<'_>> {
+        self.main().find_value(name).ok_or_else(|| {
+            let is_inner = self.graphs().iter().any(|graph| graph.find_value(name).is_some());
+            let mut names: Vec<&Text> = self.main().values().map(Value::name).collect();
+            names.sort_by_cached_key(|other| std::cmp::Reverse(likeness(name.as_bytes(), other.as_bytes())));
+            let cause = match is_inner {
+                true => format!(
+                    "the value {name:?} is inside a subgraph or a function; name one of the main graph"
+                ),
+                false => format!("there is no value {name:?}; the model has {}", listing(&names)),
+            };
+            Error::unmet(Location::NOWHERE, cause)
+        })
+    }
+
+    /// The input of this name, or an error that lists the inputs.
+    pub(crate) fn main_input(&self, name: &str) -> Result<Value<'_>> {
+        self.main().inputs().find(|input| input.name() == name).ok_or_else(|| {
+            let names: Vec<&Text> = self.main().inputs().map(Value::name).collect();
+            Error::unmet(
+                Location::NOWHERE,
+                format!("there is no input {name:?}; the model's inputs are {}", listing(&names)),
+            )
+        })
+    }
+
+    fn declared_dims_mut(&mut self, value: ValueId) -> &mut [DeclaredDim] {
+        let ty = self.declaration_mut(value).as_mut().and_then(|declared| declared.ty.as_mut());
+        ty.and_then(|ty| ty.dims_mut()).map_or(&mut [], Vec::as_mut_slice)
+    }
+
+    fn named_sizes(&self, given: &[(String, u64)]) -> Result<BTreeMap<Text, u64>> {
+        let types = self.main().inputs().filter_map(|input| input.declared()?.ty.clone());
+        let dims = types.flat_map(|mut ty| ty.dims_mut().cloned().unwrap_or_default());
+        let names: indexmap::IndexSet<Text> = dims.filter_map(|dim| dim.size.symbol().cloned()).collect();
+        let mut sizes = BTreeMap::new();
+        for (name, size) in given {
+            let cause = if names.is_empty() {
+                format!("there is no dimension {name:?}: the inputs have no named ones; use --input-shape")
+            } else if !names.contains(name.as_bytes()) {
+                format!(
+                    "there is no dimension {name:?}; the inputs have {}",
+                    listing(&names.iter().collect::<Vec<_>>())
+                )
+            } else if *size > LARGEST_DIM {
+                format!("{name}={size} is past the limit of {LARGEST_DIM}")
+            } else if sizes.insert(name.as_str().into(), *size).is_some_and(|other| other != *size) {
+                format!("the dimension {name:?} is given two sizes")
+            } else {
+                continue;
+            };
+            return Err(Error::unmet(Location::NOWHERE, cause));
+        }
+        Ok(sizes)
+    }
+
+    fn input_to_fix(&self, name: &str, shape: &[u64], sizes: &BTreeMap<Text, u64>) -> Result<ValueId> {
+        let input = self.main_input(name)?;
+        let disagrees = |(dim, &size): (&Dim, &u64)| {
+            dim.size().or_else(|| sizes.get(dim.name()?).copied()).is_some_and(|own| own != size)
+        };
+        let problem = match (input.element(), input.shape()) {
+            (None, _) => "it is no tensor".to_owned(),
+            (_, Some(dims)) if dims.len() != shape.len() => {
+                format!("it has {} dimensions, not {}", dims.len(), shape.len())
+            }
+            (_, Some(dims)) if dims.iter().zip(shape).any(disagrees) => {
+                "a fixed size cannot be changed".to_owned()
+            }
+            _ if shape.iter().any(|&size| size > LARGEST_DIM) => {
+                format!("a size is past the limit of {LARGEST_DIM}")
+            }
+            _ => return Ok(input.id()),
+        };
+        let cause = format!("is {}, and cannot take the shape {shape:?}: {problem}", input.ty());
+        Err(Error::unmet(Location::NOWHERE, format!("the input {:?} {cause}", input.name())))
+    }
+}
+
+/// How many bytes two names share at their starts and at their ends.
+fn likeness(a: &[u8], b: &[u8]) -> usize {
+    let same = |(x, y): &(&u8, &u8)| x.eq_ignore_ascii_case(y);
+    a.iter().zip(b).take_while(same).count() + a.iter().rev().zip(b.iter().rev()).take_while(same).count()
+}
+
+/// The first few names, in quotes.
+fn listing(names: &[impl Display]) -> String {
+    const SHOWN: usize = 12;
+    let shown: Vec<String> = names.iter().take(SHOWN).map(|name| format!("\"{name}\"")).collect();
+    match names.len() {
+        0 => "none".to_owned(),
+        1..=SHOWN => shown.join(", "),
+        count => format!("{} and {} more", shown.join(", "), count - SHOWN),
+    }
+}

@@ -1,0 +1,84 @@
+//! The options of a rewrite. Each struct starts from `default()`, and has public fields to set.
+
+use std::str::FromStr;
+
+use crate::error::{Error, Location};
+
+/// Sizes for a model's symbolic dimensions.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ShapeOptions {
+    /// Fixes named dimensions.
+    pub dims: Vec<(String, u64)>,
+    /// Fixes the whole shape of inputs.
+    pub input_shapes: Vec<(String, Vec<u64>)>,
+    /// Bounds named dimensions. The model stays dynamic, and memory is planned for the bound.
+    pub max_dims: Vec<(String, u64)>,
+}
+
+/// What [`Model::rewrite`](crate::Model::rewrite) does.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct RewriteOptions {
+    /// Runs only these passes, in pipeline order. `None` runs all.
+    pub passes: Option<Vec<String>>,
+    /// Leaves these passes out.
+    pub skip: Vec<String>,
+    /// Writes no `onnxprep` operators: no aliases, copies or derived constraints.
+    pub standard: bool,
+    /// Values that become outputs, with their names and contents intact.
+    pub keep: Vec<String>,
+    /// Sizes and bounds of symbolic dimensions.
+    pub shapes: ShapeOptions,
+    /// The caller gives up its input buffers, so they may be overwritten.
+    pub donate_inputs: bool,
+    /// Initializers that are listed as inputs become constants.
+    pub freeze_initializers: bool,
+    /// Node-name globs and their devices. The first match wins.
+    pub placement: Vec<(String, u32)>,
+    /// Spreads the unplaced nodes over this many devices.
+    pub devices: Option<u32>,
+    /// The bytes of weights and arena that each device can hold.
+    pub device_memory: Option<u64>,
+    /// Stages run concurrently, so copies are not merged.
+    pub pipeline: bool,
+    /// Splits work until each arena fits.
+    pub memory_budget: Option<MemoryBudget>,
+    /// Records each rewrite made or refused in the summary's remarks.
+    pub explain: bool,
+}
+
+/// How large an arena may be. It parses from `64MiB`, `50%` or `min`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum MemoryBudget {
+    /// At most this many bytes.
+    Bytes(u64),
+    /// At most this percentage of the arena that the same rewrite gives without a budget.
+    Percent(f64),
+    /// As small as 10% more arithmetic allows.
+    Min,
+}
+
+impl FromStr for MemoryBudget {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let budget = match text.trim().strip_suffix('%') {
+            Some(share) => share
+                .trim()
+                .parse()
+                .ok()
+                .filter(|&share: &f64| share > 0.0 && share.is_finite())
+                .map(Self::Percent),
+            None if text.trim().eq_ignore_ascii_case("min") => Some(Self::Min),
+            None => text.trim().parse::<bytesize::ByteSize>().ok().map(|size| Self::Bytes(size.as_u64())),
+        };
+        budget.ok_or_else(|| {
+            Error::invalid(
+                Location::NOWHERE,
+                format!("{text:?} is no memory budget; write it like 64MiB, 50% or min"),
+            )
+        })
+    }
+}

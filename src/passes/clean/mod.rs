@@ -1,0 +1,5 @@
+//! The `clean` pass.
+
+use super::rules::Rule;
+
+pub(super) const RULES: &[&[Rule]] = &[];

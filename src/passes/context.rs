@@ -1,0 +1,78 @@
+//! What every pass is handed: the options, and a place to say what it did and what it refused.
+
+use std::fmt::Display;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::options::RewriteOptions;
+
+pub(crate) struct Context<'o> {
+    pub options: &'o RewriteOptions,
+    /// Whether `inplace` will run, so that earlier passes count on its aliases.
+    pub will_alias: bool,
+    pub log: Log,
+}
+
+/// One rewrite, made or refused.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Remark {
+    /// The pass.
+    pub pass: &'static str,
+    /// The rule within the pass.
+    pub rule: &'static str,
+    /// The node or value concerned.
+    pub at: String,
+    /// Why the rewrite was refused. `None` if it was made.
+    pub refusal: Option<String>,
+}
+
+impl Display for Remark {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.refusal {
+            None => write!(f, "made    {}/{}: {}", self.pass, self.rule, self.at),
+            Some(reason) => write!(f, "refused {}/{}: {}: {reason}", self.pass, self.rule, self.at),
+        }
+    }
+}
+
+/// Always counts the rewrites made. It keeps remarks, and formats their text, only when asked to explain.
+#[derive(Default)]
+pub(crate) struct Log {
+    explains: bool,
+    pub pass: &'static str,
+    pub counts: IndexMap<(&'static str, &'static str), u64>,
+    pub remarks: Vec<Remark>,
+    /// Sentences for the summary, such as what was split.
+    pub notes: Vec<String>,
+}
+
+impl Log {
+    pub fn new(explains: bool) -> Self {
+        Log { explains, ..Log::default() }
+    }
+
+    pub fn explains(&self) -> bool {
+        self.explains
+    }
+
+    pub fn made(&mut self, rule: &'static str, at: impl Display) {
+        *self.counts.entry((self.pass, rule)).or_default() += 1;
+        self.remark(rule, at, || None);
+    }
+
+    pub fn refused(&mut self, rule: &'static str, at: impl Display, reason: impl Display) {
+        self.remark(rule, at, || Some(reason.to_string()));
+    }
+
+    pub fn made_count(&self) -> u64 {
+        self.counts.values().sum()
+    }
+
+    fn remark(&mut self, rule: &'static str, at: impl Display, refusal: impl FnOnce() -> Option<String>) {
+        if self.explains {
+            self.remarks.push(Remark { pass: self.pass, rule, at: at.to_string(), refusal: refusal() });
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The `fold` pass.
+
+use super::rules::Rule;
+
+pub(super) const RULES: &[&[Rule]] = &[];

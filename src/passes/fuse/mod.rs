@@ -1,0 +1,5 @@
+//! The `fuse` pass.
+
+use super::rules::Rule;
+
+pub(super) const RULES: &[&[Rule]] = &[];

@@ -1,0 +1,50 @@
+//! The passes, and the pipeline that runs them. No pass imports another.
+
+mod clean;
+mod context;
+mod copy_merge;
+mod fold;
+mod fuse;
+mod inplace;
+mod pad_sum;
+mod pipeline;
+mod place;
+mod rules;
+mod schedule;
+mod shapes;
+mod tile;
+
+pub(crate) use context::Log;
+pub use context::Remark;
+pub(crate) use pipeline::run;
+pub use pipeline::{PassInfo, passes};
+
+use crate::edit::Editor;
+use crate::error::Result;
+use crate::ir::Model;
+
+/// A pass of one's own. Run it with [`Model::run_pass`].
+pub trait Pass {
+    /// The name by which a node's `onnxprep.exclude` annotation keeps the pass away.
+    fn name(&self) -> &str;
+
+    /// Looks at [`Editor::model`], and applies patches.
+    ///
+    /// # Errors
+    ///
+    /// Whatever should stop the pass. A refused patch need not: the model is then unchanged.
+    fn run(&self, editor: &mut Editor<'_>) -> Result<()>;
+}
+
+impl Model {
+    /// Runs a pass of one's own.
+    ///
+    /// # Errors
+    ///
+    /// The pass's error. The patches that it applied before that stay.
+    pub fn run_pass(&mut self, pass: &dyn Pass) -> Result<()> {
+        let mut editor = self.edit();
+        editor.enter_pass(pass.name());
+        pass.run(&mut editor)
+    }
+}

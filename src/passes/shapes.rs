@@ -1,0 +1,65 @@
+//! The `shapes` pass: states what inference found, and drops what the file stated without proof.
+
+use crate::edit::Editor;
+use crate::ir::{DeclaredKind, DeclaredSize, DeclaredType, Graph, Op, Type, Value};
+
+pub(super) fn run(editor: &mut Editor) {
+    // A function's types differ from call to call, so its body states none.
+    for graph in editor.model().main().with_subgraphs().into_iter().map(Graph::id).collect::<Vec<_>>() {
+        for value in editor.model().graph(graph).values().map(Value::id).collect::<Vec<_>>() {
+            if let Some(ty) = restated(editor.model().value(value)) {
+                editor.set_declared_type(value, ty);
+            }
+        }
+    }
+}
+
+/// The type to state, or `None` to leave the value's declaration alone.
+fn restated(value: Value) -> Option<Option<DeclaredType>> {
+    let stated = value.declared().and_then(|declared| declared.ty.as_ref());
+    let is_stale = stated.is_some_and(|stated| Type::from_declared(stated).contradicts(value.ty()));
+    let Some(producer) = value.producer() else {
+        let is_stale_weight = is_stale && value.constant().is_some() && !value.is_output();
+        return is_stale_weight.then_some(None);
+    };
+    let inferred = value.ty().to_declared();
+    let is_opaque = producer.op() == Op::Other && producer.callee().is_none();
+    match stated {
+        Some(stated) if value.is_output() && value.graph().is_main() => {
+            Some(Some(with_open_dims_filled(stated, inferred?)))
+        }
+        Some(stated) if is_opaque && !is_stale => Some(Some(with_open_dims_filled(stated, inferred?))),
+        Some(_)
+            if inferred.is_none()
+                && (value.is_output() || !matches!(stated?.kind, DeclaredKind::Tensor { .. })) =>
+        {
+            None
+        }
+        _ if producer.annotations().excludes("shapes") => None,
+        _ => Some(inferred.map(|inferred| with_denotations(inferred, stated))),
+    }
+}
+
+/// The interface keeps its names and numbers. Only a dimension that is open gains one.
+fn with_open_dims_filled(stated: &DeclaredType, mut inferred: DeclaredType) -> DeclaredType {
+    let mut filled = stated.clone();
+    if let Some((dims, found)) =
+        filled.dims_mut().zip(inferred.dims_mut()).filter(|(a, b)| a.len() == b.len())
+    {
+        for (dim, found) in dims.iter_mut().zip(found).filter(|(_, found)| found.size != DeclaredSize::Open) {
+            if matches!(dim.size, DeclaredSize::Open | DeclaredSize::Number(..0)) {
+                dim.size = found.size.clone();
+            }
+        }
+    }
+    filled
+}
+
+fn with_denotations(mut inferred: DeclaredType, stated: Option<&DeclaredType>) -> DeclaredType {
+    let Some(mut stated) = stated.cloned() else { return inferred };
+    if let Some((dims, old)) = inferred.dims_mut().zip(stated.dims_mut()).filter(|(a, b)| a.len() == b.len())
+    {
+        dims.iter_mut().zip(old).for_each(|(dim, old)| dim.denotation = old.denotation.clone());
+    }
+    DeclaredType { denotation: stated.denotation, ..inferred }
+}

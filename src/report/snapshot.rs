@@ -1,0 +1,58 @@
+//! The figures of a model at one moment.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::ir::{Alias, Def, Model, Op, Value};
+
+/// Counts and sizes of a model, subgraphs and function bodies included.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Snapshot {
+    /// The number of nodes, without `Constant`s, which count as weights.
+    pub nodes: u64,
+    /// The nodes by operator. In-place operators and views count as their standard operator.
+    pub operators: BTreeMap<String, u64>,
+    /// The number of weights.
+    pub weights: u64,
+    /// Their size in bytes.
+    pub weight_bytes: u64,
+    /// The nodes that overwrite an input.
+    pub in_place: u64,
+    /// The nodes that are views.
+    pub views: u64,
+}
+
+impl Snapshot {
+    pub(crate) fn of(model: &Model) -> Self {
+        let mut snapshot = Snapshot::default();
+        let mut operators = FxHashMap::default();
+        for graph in model.graphs() {
+            for node in graph.nodes().filter(|node| node.op() != Op::Constant) {
+                snapshot.nodes += 1;
+                *operators.entry(node.op_type()).or_default() += 1;
+                snapshot.in_place += u64::from(matches!(node.alias(), Some(Alias::Overwrites(_))));
+                snapshot.views += u64::from(matches!(
+                    node.alias(),
+                    Some(Alias::View | Alias::SplitView | Alias::ConcatView)
+                ));
+            }
+            for weight in graph.values().filter(|value| value.is_weight()) {
+                snapshot.weights += 1;
+                snapshot.weight_bytes += stored_bytes(weight);
+            }
+        }
+        snapshot.operators = operators.into_iter().map(|(name, count)| (name.to_string(), count)).collect();
+        snapshot
+    }
+}
+
+fn stored_bytes(weight: Value) -> u64 {
+    match weight.def() {
+        Def::Overridable(tensor) => tensor.byte_size(),
+        Def::Sparse(sparse) => sparse.values.byte_size() + sparse.indices.byte_size(),
+        _ => weight.constant().map_or(0, |tensor| tensor.byte_size()),
+    }
+}

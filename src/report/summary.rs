@@ -1,0 +1,85 @@
+//! The summary of a rewrite.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::Snapshot;
+use super::table::{Table, size};
+use crate::passes::{Log, Remark};
+
+/// What a rewrite did. `Display` gives a short before-and-after table.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The model as it came.
+    pub before: Snapshot,
+    /// The model as it left.
+    pub after: Snapshot,
+    /// How often each rule was applied.
+    pub rewrites: Vec<RuleCount>,
+    /// What else the passes have to say, such as what was split.
+    pub notes: Vec<String>,
+    /// Each rewrite made or refused, if [`RewriteOptions::explain`](crate::RewriteOptions::explain) was set.
+    pub remarks: Vec<Remark>,
+}
+
+/// How often a rule was applied.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RuleCount {
+    /// The pass.
+    pub pass: &'static str,
+    /// The rule within the pass.
+    pub rule: &'static str,
+    /// The number of rewrites.
+    pub count: u64,
+}
+
+impl Summary {
+    pub(crate) fn new(before: Snapshot, after: Snapshot, log: Log) -> Self {
+        let rewrites =
+            log.counts.into_iter().map(|((pass, rule), count)| RuleCount { pass, rule, count }).collect();
+        Summary { before, after, rewrites, notes: log.notes, remarks: log.remarks }
+    }
+
+    /// The summary as JSON.
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a summary has only strings as keys")
+    }
+
+    /// The operators whose counts changed most.
+    fn changed_operators(&self) -> Vec<(&String, u64, u64)> {
+        const SHOWN: usize = 8;
+        let count = |snapshot: &Snapshot, name| snapshot.operators.get(name).copied().unwrap_or(0);
+        let names: BTreeSet<&String> =
+            self.before.operators.keys().chain(self.after.operators.keys()).collect();
+        let rows = names.into_iter().map(|name| (name, count(&self.before, name), count(&self.after, name)));
+        let mut changed: Vec<_> = rows.filter(|(_, before, after)| before != after).collect();
+        changed.sort_by_key(|&(_, before, after)| std::cmp::Reverse(before.abs_diff(after)));
+        changed.truncate(SHOWN);
+        changed
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let row = |label: &str, figure: &dyn Fn(&Snapshot) -> String| {
+            vec![label.to_owned(), figure(&self.before), figure(&self.after)]
+        };
+        let mut rows = vec![
+            vec![String::new(), "before".into(), "after".into()],
+            row("nodes", &|s| s.nodes.to_string()),
+        ];
+        let operator = |(name, before, after): (&String, u64, u64)| {
+            vec![format!("  {name}"), before.to_string(), after.to_string()]
+        };
+        rows.extend(self.changed_operators().into_iter().map(operator));
+        rows.push(row("in place", &|s| s.in_place.to_string()));
+        rows.push(row("views", &|s| s.views.to_string()));
+        rows.push(row("weights", &|s| size(s.weight_bytes)));
+        write!(f, "{}", Table(rows))?;
+        self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))
+    }
+}

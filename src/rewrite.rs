@@ -1,0 +1,26 @@
+//! The main job: change the interface as asked, run the passes, check the result, and sum it up.
+
+use crate::error::Result;
+use crate::ir::Model;
+use crate::options::RewriteOptions;
+use crate::passes;
+use crate::report::{Snapshot, Summary};
+
+impl Model {
+    /// Runs the passes, and gives the rewritten model with a summary of what changed.
+    ///
+    /// # Errors
+    ///
+    /// If an option does not suit the model, or a memory budget or device size is out of reach.
+    pub fn rewrite(mut self, options: &RewriteOptions) -> Result<(Model, Summary)> {
+        if options.freeze_initializers {
+            self.freeze_initializers();
+        }
+        self.set_shapes(&options.shapes)?;
+        options.keep.iter().try_for_each(|name| self.keep(name))?;
+        let before = Snapshot::of(&self);
+        let log = passes::run(&mut self, options)?;
+        let summary = Summary::new(before, Snapshot::of(&self), log);
+        Ok((self, summary))
+    }
+}

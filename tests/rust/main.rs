@@ -1,0 +1,1 @@
+//! The tests that use only the public API and the command. They are one binary, to link once.
