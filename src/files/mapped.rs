@@ -1,0 +1,82 @@
+//! A file's contents as bytes that cost no memory until they are touched.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::error::{Error, Result};
+use crate::ir::{Blob, FileRange};
+
+/// A smaller file is read whole, which spares a mapping and a descriptor.
+const LEAST_MAPPED: u64 = 64 << 10;
+/// A pipe cannot be mapped, and might never end.
+const MOST_PIPED: u64 = 2 << 30;
+
+pub(crate) struct Mapped {
+    pub bytes: Bytes,
+    /// The file behind the bytes, unless they are in memory.
+    pub file: Option<Arc<File>>,
+}
+
+impl From<Bytes> for Mapped {
+    fn from(bytes: Bytes) -> Self {
+        Mapped { bytes, file: None }
+    }
+}
+
+impl Mapped {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::try_open(path).map_err(|error| Error::io(path, "read", error))
+    }
+
+    pub fn try_open(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
+        if metadata.is_dir() {
+            return Err(io::Error::new(io::ErrorKind::IsADirectory, "it is a directory; name a file in it"));
+        }
+        if !metadata.is_file() || metadata.len() < LEAST_MAPPED {
+            let mut content = Vec::new();
+            if file.take(MOST_PIPED).read_to_end(&mut content)? as u64 == MOST_PIPED {
+                return Err(io::Error::other("it is not a regular file, and gives 2 GiB or more"));
+            }
+            return Ok(Bytes::from(content).into());
+        }
+        // SAFETY: the mapping is read-only, and onnxprep replaces files by renaming. That no other
+        // program writes to the file meanwhile is a documented condition of `Model::load`.
+        let mapping = unsafe { memmap2::Mmap::map(&file)? };
+        Ok(Mapped { bytes: Bytes::from_owner(mapping), file: Some(Arc::new(file)) })
+    }
+
+    /// The file and the offset in it, if `part` is a slice of the mapping.
+    pub fn locate(&self, part: &[u8]) -> Option<(&Arc<File>, u64)> {
+        let file = self.file.as_ref().filter(|_| self.bytes.as_ptr_range().contains(&part.as_ptr()))?;
+        Some((file, (part.as_ptr().addr() - self.bytes.as_ptr().addr()) as u64))
+    }
+
+    pub fn blob(&self, bytes: Bytes) -> Blob {
+        let origin = self.locate(&bytes).map(|(file, offset)| FileRange { file: file.clone(), offset });
+        Blob { bytes, origin }
+    }
+}
+
+/// Fills the buffer from `offset` on. Several threads may share the file.
+#[cfg(unix)]
+pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, buffer, offset)
+}
+
+#[cfg(windows)]
+pub(crate) fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    let mut done = 0;
+    while done < buffer.len() {
+        match std::os::windows::fs::FileExt::seek_read(file, &mut buffer[done..], offset + done as u64)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => done += count,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,15 @@
+//! ONNX files: lifting them into the IR and lowering it again. No other module sees the wire format.
+
+mod annotations;
+mod domain;
+mod external;
+mod lift;
+mod load;
+mod lower;
+mod save;
+mod wire;
+
+pub use save::{ExternalData, SaveOptions};
+
+/// How deep subgraphs may lie in one another.
+const MOST_NESTING: usize = 64;

@@ -1,0 +1,29 @@
+//! ONNX's protobuf encoding: the generated types, and a reader and a writer that leave weights where they are.
+
+mod reader;
+mod writer;
+
+use bytes::Bytes;
+
+pub(super) use reader::{decode, decode_into, decode_tensor};
+pub(super) use writer::{Piece, Writer};
+
+use crate::ir::Text;
+
+#[allow(dead_code, clippy::all, reason = "generated for the whole format")]
+pub(super) mod proto {
+    include!(concat!(env!("OUT_DIR"), "/onnx.rs"));
+}
+
+/// The field numbers, as `field::node::OP_TYPE`.
+#[allow(dead_code, reason = "generated for the whole format")]
+pub(super) mod field {
+    include!(concat!(env!("OUT_DIR"), "/fields.rs"));
+}
+
+pub(super) use proto::attribute_proto::AttributeType;
+
+/// An optional string field. Absent and empty mean the same.
+pub(super) fn text(field: Option<Bytes>) -> Text {
+    Text::from_shared(field.unwrap_or_default())
+}
