@@ -3,7 +3,9 @@
 mod analysis;
 mod edit;
 mod error;
+mod files;
 mod ir;
+mod onnx;
 mod ops;
 mod options;
 mod passes;
@@ -17,6 +19,7 @@ pub use ir::{
     Attribute, Dim, ElementType, Graph, GraphId, Model, Node, NodeId, RareAttribute, Scalar, Tensor, Text,
     Value, ValueId,
 };
+pub use onnx::{ExternalData, SaveOptions};
 pub use options::{MemoryBudget, RewriteOptions, ShapeOptions};
 pub use passes::{Pass, PassInfo, Remark, passes};
 pub use report::{RuleCount, Snapshot, Summary};

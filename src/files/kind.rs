@@ -11,7 +11,11 @@ const SIGNATURES: &[(usize, &[u8], &str)] = &[
         b"PK\x03\x04",
         "a zip archive, such as a PyTorch checkpoint. Unpack it, or export the model with `torch.onnx.export`",
     ),
-    (0, b"\x1f\x8b\x08", "compressed with gzip. Unpack it with `gunzip`, or with `tar xf` if it is an archive"),
+    (
+        0,
+        b"\x1f\x8b\x08",
+        "compressed with gzip. Unpack it with `gunzip`, or with `tar xf` if it is an archive",
+    ),
     (0, b"\x28\xb5\x2f\xfd", "compressed with Zstandard. Unpack it with `unzstd`"),
     (0, b"\xfd7zXZ\0", "compressed with xz. Unpack it with `unxz`"),
     (257, b"ustar", "a tar archive. Unpack it with `tar xf`"),
@@ -34,7 +38,9 @@ pub(crate) fn foreign_kind(content: &[u8]) -> Option<&'static str> {
         return Some("a safetensors file, which holds weights and no graph. Export the model to ONNX");
     }
     if matches!(content, [0x80, 2..=5, ..]) {
-        return Some("a Python pickle, such as a PyTorch checkpoint. Export the model with `torch.onnx.export`");
+        return Some(
+            "a Python pickle, such as a PyTorch checkpoint. Export the model with `torch.onnx.export`",
+        );
     }
     let start = content[..content.len().min(512)].to_ascii_lowercase();
     let text = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&start).trim_ascii_start();

@@ -41,7 +41,11 @@ enum Draft {
 impl Replacement {
     pub fn new(target: &Path) -> Result<Self> {
         let (file, draft) = open_draft(target).map_err(|error| Error::io(target, "write", error))?;
-        Ok(Replacement { target: target.to_owned(), file: BufWriter::with_capacity(BUFFER_BYTES, file), draft })
+        Ok(Replacement {
+            target: target.to_owned(),
+            file: BufWriter::with_capacity(BUFFER_BYTES, file),
+            draft,
+        })
     }
 
     /// Appends the bytes. Those of a file are copied from the file, and their mapping stays untouched.

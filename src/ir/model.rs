@@ -54,6 +54,8 @@ pub(crate) struct Header {
     pub assumptions: Assumptions,
     /// Whether any weight came from an external file.
     pub had_external_data: bool,
+    /// The file that the model was loaded from, whose weights saving must not harm.
+    pub source: Option<std::path::PathBuf>,
 }
 
 /// An opset import. The default domain is empty.

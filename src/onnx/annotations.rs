@@ -21,7 +21,10 @@ pub(super) struct Constraints {
 }
 
 /// Takes a node's annotations out of its metadata and attributes. Where both speak, the metadata wins.
-pub(super) fn take_from_node(metadata: &mut Metadata, attributes: &mut Attributes) -> Result<(Annotations, Constraints), String> {
+pub(super) fn take_from_node(
+    metadata: &mut Metadata,
+    attributes: &mut Attributes,
+) -> Result<(Annotations, Constraints), String> {
     let (mut annotations, mut constraints) = (Annotations::default(), Constraints::default());
     if attributes.iter().any(|attribute| attribute.name.as_bytes().starts_with(b"__")) {
         take_popart(attributes, &mut annotations)?;
@@ -32,14 +35,17 @@ pub(super) fn take_from_node(metadata: &mut Metadata, attributes: &mut Attribute
             b"stage" => annotations.stage = Some(number(value, "a whole number")?),
             b"context" => annotations.context = Some(number(value, "a whole number")?),
             b"priority" => annotations.priority = Some(priority(value)?),
-            b"exclude" => names(value)?.iter().for_each(|pass| annotations.exclude.push(pass.to_string_lossy().into())),
+            b"exclude" => {
+                names(value)?.iter().for_each(|pass| annotations.exclude.push(pass.to_string_lossy().into()))
+            }
             b"after" => constraints.after.extend(names(value)?),
             b"after_derived" => constraints.derived.extend(names(value)?),
             _ => return Ok(false),
         }
         Ok(true)
     })?;
-    annotations.exclude = annotations.exclude.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect();
+    annotations.exclude =
+        annotations.exclude.into_iter().collect::<indexmap::IndexSet<_>>().into_iter().collect();
     Ok((annotations, constraints))
 }
 
@@ -52,7 +58,8 @@ pub(super) fn take_from_model(metadata: &mut Metadata) -> Result<Assumptions, St
             b"max_dims" => {
                 let bounds: std::collections::BTreeMap<JsonText, i64> =
                     serde_json::from_slice(value).map_err(|_| BOUNDS)?;
-                let checked = bounds.into_iter().map(|(name, bound)| Some((name.0, u64::try_from(bound).ok()?)));
+                let checked =
+                    bounds.into_iter().map(|(name, bound)| Some((name.0, u64::try_from(bound).ok()?)));
                 assumptions.max_dims = checked.collect::<Option<_>>().ok_or(BOUNDS)?;
             }
             _ => return Ok(false),
@@ -65,7 +72,10 @@ pub(super) fn take_from_model(metadata: &mut Metadata) -> Result<Assumptions, St
 const BOUNDS: &str = r#"a JSON object from names to sizes, such as {"batch": 8}"#;
 
 /// Removes the entries that `take` knows. Its error says what the value should have been.
-fn take_entries(metadata: &mut Metadata, mut take: impl FnMut(&[u8], &[u8]) -> Result<bool, &'static str>) -> Result<(), String> {
+fn take_entries(
+    metadata: &mut Metadata,
+    mut take: impl FnMut(&[u8], &[u8]) -> Result<bool, &'static str>,
+) -> Result<(), String> {
     for (key, value) in std::mem::take(metadata) {
         let own = key.as_bytes().strip_prefix(PREFIX.as_bytes());
         let taken = own.map_or(Ok(false), |own| take(own, value.as_bytes()));
@@ -85,7 +95,8 @@ fn priority(value: &[u8]) -> Result<f64, &'static str> {
 }
 
 fn names(value: &[u8]) -> Result<Vec<Text>, &'static str> {
-    let names: Vec<JsonText> = serde_json::from_slice(value).map_err(|_| r#"a JSON list of names, such as ["a", "b"]"#)?;
+    let names: Vec<JsonText> =
+        serde_json::from_slice(value).map_err(|_| r#"a JSON list of names, such as ["a", "b"]"#)?;
     Ok(names.into_iter().map(|name| name.0).collect())
 }
 
@@ -95,16 +106,18 @@ fn take_popart(attributes: &mut Attributes, annotations: &mut Annotations) -> Re
     annotations.device = take_attribute(attributes, "__ipu_number", "a device number, 0 or more", device)?;
     annotations.stage = take_attribute(attributes, "__pipeline_stage", "an int", whole)?;
     annotations.context = take_attribute(attributes, "__execution_context", "an int", whole)?;
-    annotations.priority = take_attribute(attributes, "__schedule_priority", "a finite number", |value| match value {
-        // By way of its digits, so that 0.1 stays 0.1.
-        Attribute::Float(value) => priority(value.to_string().as_bytes()).ok(),
-        other => whole(other).map(|value| value as f64),
-    })?;
-    let patterns = take_attribute(attributes, "__exclude_patterns", "a list of strings", |value| match value {
-        Attribute::Strings(patterns) => Some(patterns.clone()),
-        Attribute::String(pattern) => Some(vec![pattern.clone()]),
-        _ => None,
-    })?;
+    annotations.priority =
+        take_attribute(attributes, "__schedule_priority", "a finite number", |value| match value {
+            // By way of its digits, so that 0.1 stays 0.1.
+            Attribute::Float(value) => priority(value.to_string().as_bytes()).ok(),
+            other => whole(other).map(|value| value as f64),
+        })?;
+    let patterns =
+        take_attribute(attributes, "__exclude_patterns", "a list of strings", |value| match value {
+            Attribute::Strings(patterns) => Some(patterns.clone()),
+            Attribute::String(pattern) => Some(vec![pattern.clone()]),
+            _ => None,
+        })?;
     annotations.exclude.extend(patterns.iter().flatten().map(|pattern| match &*pattern.to_string_lossy() {
         "PadSum" => "pad-sum".to_owned(),
         "InPlace" => "inplace".to_owned(),
@@ -119,7 +132,12 @@ fn take_popart(attributes: &mut Attributes, annotations: &mut Annotations) -> Re
     Ok(())
 }
 
-fn take_attribute<T>(attributes: &mut Attributes, name: &str, wanted: &str, read: impl Fn(&Attribute) -> Option<T>) -> Result<Option<T>, String> {
+fn take_attribute<T>(
+    attributes: &mut Attributes,
+    name: &str,
+    wanted: &str,
+    read: impl Fn(&Attribute) -> Option<T>,
+) -> Result<Option<T>, String> {
     let Some(attribute) = attributes.get(name).filter(|attribute| attribute.rare().is_none()) else {
         return Ok(None);
     };
@@ -135,7 +153,9 @@ pub(super) fn is_annotated(node: Node) -> bool {
 /// Gives each of the node's annotations to `entry`, with a key that lacks the prefix.
 pub(super) fn spell_node(node: Node, mut entry: impl FnMut(&str, &[u8])) {
     let annotations = node.annotations();
-    let mut number = |key, value: Option<&dyn Display>| value.iter().for_each(|value| entry(key, value.to_string().as_bytes()));
+    let mut number = |key, value: Option<&dyn Display>| {
+        value.iter().for_each(|value| entry(key, value.to_string().as_bytes()))
+    };
     number("device", annotations.device.as_ref().map(|value| value as _));
     number("stage", annotations.stage.as_ref().map(|value| value as _));
     number("context", annotations.context.as_ref().map(|value| value as _));
@@ -161,8 +181,12 @@ pub(super) fn spell_model(assumptions: &Assumptions, mut entry: impl FnMut(&str,
         entry("donate_inputs", b"true");
     }
     if !assumptions.max_dims.is_empty() {
-        let bound = |(name, size): (&Text, &u64)| [json_string(name.as_bytes()), format!(": {size}").into()].concat();
-        entry("max_dims", &json_list(b"{", &assumptions.max_dims.iter().map(bound).collect::<Vec<_>>(), b"}"));
+        let bound =
+            |(name, size): (&Text, &u64)| [json_string(name.as_bytes()), format!(": {size}").into()].concat();
+        entry(
+            "max_dims",
+            &json_list(b"{", &assumptions.max_dims.iter().map(bound).collect::<Vec<_>>(), b"}"),
+        );
     }
 }
 

@@ -43,7 +43,9 @@ impl DataFiles {
         let file = self.file(&location)?;
         let held = file.bytes.len() as u64;
         match offset.checked_add(size).filter(|&end| end <= held) {
-            Some(end) if !is_placeholder(&file.bytes) => Ok(file.blob(file.bytes.slice(offset as usize..end as usize))),
+            Some(end) if !is_placeholder(&file.bytes) => {
+                Ok(file.blob(file.bytes.slice(offset as usize..end as usize)))
+            }
             _ => Err(match foreign_kind(&file.bytes) {
                 Some(kind) => format!("its data file {location:?} is {kind}"),
                 None => format!(
@@ -85,7 +87,9 @@ fn entry<'a>(entries: &'a [StringStringEntryProto], key: &str) -> Option<&'a [u8
 
 fn number(entries: &[StringStringEntryProto], key: &str) -> Result<Option<u64>, String> {
     let parsed = entry(entries, key).map(String::from_utf8_lossy).map(|text| {
-        text.trim().parse().map_err(|_| format!("the {key} of its external data is {text:?}, not a number of bytes"))
+        text.trim()
+            .parse()
+            .map_err(|_| format!("the {key} of its external data is {text:?}, not a number of bytes"))
     });
     parsed.transpose()
 }

@@ -49,7 +49,8 @@ fn diagnosis(content: &[u8], damage: Option<String>) -> String {
     }
     if decode_key(&mut &*content).ok() != Some((field::model::IR_VERSION, WireType::Varint)) {
         let is_text = content.windows(10).take(4096).any(|word| word == b"ir_version");
-        let hint = if is_text { ". If it is in ONNX's text syntax, its name must end in .onnxtxt" } else { "" };
+        let hint =
+            if is_text { ". If it is in ONNX's text syntax, its name must end in .onnxtxt" } else { "" };
         return format!("this is not an ONNX model{hint}");
     }
     let (size, remedy) = (content.len(), "Download or copy it again");
@@ -74,7 +75,9 @@ fn least_missing(mut rest: &[u8]) -> Option<u64> {
         let number = decode_varint(&mut rest).ok()?;
         match kind {
             WireType::Varint => {}
-            WireType::LengthDelimited if number > rest.len() as u64 => return Some(number - rest.len() as u64),
+            WireType::LengthDelimited if number > rest.len() as u64 => {
+                return Some(number - rest.len() as u64);
+            }
             WireType::LengthDelimited => rest = &rest[number as usize..],
             _ => return None,
         }

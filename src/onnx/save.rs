@@ -45,7 +45,9 @@ impl Model {
             ExternalData::Always => None,
             ExternalData::Keep if self.header.had_external_data => None,
             ExternalData::Keep => lowered_within_limit(self, Weights::Inline).ok(),
-            ExternalData::Never => Some(lowered_within_limit(self, Weights::Inline).map_err(|error| error.in_file(path))?),
+            ExternalData::Never => {
+                Some(lowered_within_limit(self, Weights::Inline).map_err(|error| error.in_file(path))?)
+            }
         };
         let data_path = path.with_added_extension("data");
         let lowered = match inline {
@@ -58,7 +60,8 @@ impl Model {
         write_model(&mut file, &lowered.model).map_err(|error| Error::io(path, "write", error))?;
         if !lowered.external.is_empty() {
             let mut data = Replacement::new(&data_path)?;
-            write_data(&mut data, &lowered.external).map_err(|error| Error::io(&data_path, "write", error))?;
+            write_data(&mut data, &lowered.external)
+                .map_err(|error| Error::io(&data_path, "write", error))?;
             file.sync()?;
             data.commit()?;
         }

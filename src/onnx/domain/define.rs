@@ -80,11 +80,17 @@ impl Definitions {
         let Some(signature) = Signature::of(node) else { return false };
         let definition = self.functions.entry(signature).or_insert_with_key(|signature| {
             let stem = format!("{}{}", signature.op.name(), signature.suffix);
-            let numbered = (signature.count().unwrap_or(signature.inputs.len())..).map(|count| format!("{stem}_{count}"));
+            let numbered = (signature.count().unwrap_or(signature.inputs.len())..)
+                .map(|count| format!("{stem}_{count}"));
             let mut names = signature.count().is_none().then(|| stem.clone()).into_iter().chain(numbered);
             let name = names.find(|name| self.names.insert(name.clone())).expect("the numbers do not end");
             let opset = [node.model().main().opset(), node.opset()].into_iter().find(|&opset| opset > 0);
-            Definition { name, opset: opset.unwrap_or(FALLBACK_OPSET), inputs: signature.inputs.clone(), attributes: IndexMap::default() }
+            Definition {
+                name,
+                opset: opset.unwrap_or(FALLBACK_OPSET),
+                inputs: signature.inputs.clone(),
+                attributes: IndexMap::default(),
+            }
         });
         if node.op() == Op::Split && node.input(1).is_some() {
             definition.inputs = presence(node.inputs());
@@ -125,10 +131,15 @@ impl Definition {
         }
         if signature.op == Op::DeviceCopy {
             for (input, output) in inputs.iter().zip(&outputs) {
-                out.message(NODE, |out| write_call(out, Op::Identity, [input.as_str()], std::slice::from_ref(output)));
+                out.message(NODE, |out| {
+                    write_call(out, Op::Identity, [input.as_str()], std::slice::from_ref(output))
+                });
             }
         } else {
-            let passed = inputs.iter().zip(&self.inputs).map(|(name, &is_present)| if is_present { name.as_str() } else { "" });
+            let passed = inputs
+                .iter()
+                .zip(&self.inputs)
+                .map(|(name, &is_present)| if is_present { name.as_str() } else { "" });
             out.message(NODE, |out| {
                 write_call(out, signature.op, passed, &outputs);
                 self.write_references(out);

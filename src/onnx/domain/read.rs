@@ -7,13 +7,20 @@ use crate::onnx::wire::proto::NodeProto;
 /// The node's operator and alias. The attribute `overwrites` is taken out of `attributes`.
 ///
 /// This checks the form of a promise. Whether it is safe is the alias checker's to say.
-pub(in crate::onnx) fn read_operator(node: &NodeProto, attributes: &mut Attributes, opset: i64) -> Result<(Op, Option<Alias>), String> {
+pub(in crate::onnx) fn read_operator(
+    node: &NodeProto,
+    attributes: &mut Attributes,
+    opset: i64,
+) -> Result<(Op, Option<Alias>), String> {
     let name = String::from_utf8_lossy(node.op_type());
     let (stem, count) = match name.rsplit_once('_').map(|(stem, count)| (stem, count.parse::<usize>())) {
         Some((stem, Ok(count))) => (stem, Some(count)),
         _ => (&*name, None),
     };
-    if attributes.iter().any(|attribute| attribute.value.rare().is_some() || !attribute.value.graphs().is_empty()) {
+    if attributes
+        .iter()
+        .any(|attribute| attribute.value.rare().is_some() || !attribute.value.graphs().is_empty())
+    {
         return Err(format!("an operator of the {DOMAIN} domain takes only plain attributes"));
     }
     if stem == Op::DeviceCopy.name() {
@@ -40,10 +47,15 @@ pub(in crate::onnx) fn read_operator(node: &NodeProto, attributes: &mut Attribut
 
 fn take_target(node: &NodeProto, attributes: &mut Attributes) -> Result<u32, String> {
     let Some(Attribute::Int(slot)) = attributes.remove(OVERWRITES) else {
-        return Err(format!("it needs the int attribute {OVERWRITES}: the number of the input that it writes over"));
+        return Err(format!(
+            "it needs the int attribute {OVERWRITES}: the number of the input that it writes over"
+        ));
     };
     let is_present = |slot: &u32| node.input.get(*slot as usize).is_some_and(|name| !name.is_empty());
-    u32::try_from(slot).ok().filter(is_present).ok_or_else(|| format!("{OVERWRITES} is {slot}, and it has no such input"))
+    u32::try_from(slot)
+        .ok()
+        .filter(is_present)
+        .ok_or_else(|| format!("{OVERWRITES} is {slot}, and it has no such input"))
 }
 
 fn check_count(names: &[bytes::Bytes], count: Option<usize>, side: &str) -> Result<(), String> {
@@ -57,8 +69,13 @@ fn check_count(names: &[bytes::Bytes], count: Option<usize>, side: &str) -> Resu
 fn check_copy(node: &NodeProto, attributes: &Attributes, count: Option<usize>) -> Result<(), String> {
     check_count(&node.input, count, "inputs")?;
     check_count(&node.output, count, "outputs")?;
-    let are_devices = |devices: &[i64]| Some(devices.len()) == count && devices.iter().all(|&device| u32::try_from(device).is_ok());
-    match ["source_devices", "destination_devices"].into_iter().find(|name| !attributes.ints(name).is_some_and(are_devices)) {
+    let are_devices = |devices: &[i64]| {
+        Some(devices.len()) == count && devices.iter().all(|&device| u32::try_from(device).is_ok())
+    };
+    match ["source_devices", "destination_devices"]
+        .into_iter()
+        .find(|name| !attributes.ints(name).is_some_and(are_devices))
+    {
         Some(name) => Err(format!("its attribute {name} must list one device number for each input")),
         None => Ok(()),
     }

@@ -14,14 +14,25 @@ pub(super) type Bodies = Vec<(GraphId, Bytes)>;
 
 impl Lifter<'_> {
     /// Subgraphs are left in `bodies`, since they may read values that come later in the file.
-    pub(super) fn attributes(&mut self, encoded: impl IntoIterator<Item = Bytes, IntoIter: ExactSizeIterator>, opset: i64, bodies: &mut Bodies) -> Result<Attributes, String> {
+    pub(super) fn attributes(
+        &mut self,
+        encoded: impl IntoIterator<Item = Bytes, IntoIter: ExactSizeIterator>,
+        opset: i64,
+        bodies: &mut Bodies,
+    ) -> Result<Attributes, String> {
         let (encoded, earlier_bodies) = (encoded.into_iter(), bodies.len());
         let mut list = Vec::with_capacity(encoded.len());
         for encoded in encoded {
             let mut proto: AttributeProto = decode(self.source, encoded)?;
             let name = text(proto.name.take());
-            let doc = proto.doc_string.take().filter(|doc| !doc.is_empty()).map(|doc| Box::new(Text::from_shared(doc)));
-            let value = self.attribute(proto, opset, bodies).map_err(|cause| format!("attribute {name:?}: {cause}"))?;
+            let doc = proto
+                .doc_string
+                .take()
+                .filter(|doc| !doc.is_empty())
+                .map(|doc| Box::new(Text::from_shared(doc)));
+            let value = self
+                .attribute(proto, opset, bodies)
+                .map_err(|cause| format!("attribute {name:?}: {cause}"))?;
             list.push(NamedAttribute { name, value, doc });
         }
         let count = list.len();
@@ -32,9 +43,16 @@ impl Lifter<'_> {
         Ok(attributes)
     }
 
-    fn attribute(&mut self, proto: AttributeProto, opset: i64, bodies: &mut Bodies) -> Result<Attribute, String> {
+    fn attribute(
+        &mut self,
+        proto: AttributeProto,
+        opset: i64,
+        bodies: &mut Bodies,
+    ) -> Result<Attribute, String> {
         if let Some(name) = proto.ref_attr_name.clone().filter(|name| !name.is_empty()) {
-            return Ok(Rare::Reference { name: Text::from_shared(name), kind: proto.r#type.unwrap_or(0) }.into());
+            return Ok(
+                Rare::Reference { name: Text::from_shared(name), kind: proto.r#type.unwrap_or(0) }.into()
+            );
         }
         let mut body = |encoded| {
             let graph = self.model.add_graph(GraphHeader::default(), opset);
@@ -52,17 +70,24 @@ impl Lifter<'_> {
             AttributeType::Graph => Attribute::Graph(body(proto.g.ok_or(NO_VALUE)?)),
             AttributeType::Floats => Attribute::Floats(proto.floats),
             AttributeType::Ints => Attribute::Ints(proto.ints),
-            AttributeType::Strings => Attribute::Strings(proto.strings.into_iter().map(Text::from_shared).collect()),
-            AttributeType::Tensors => {
-                Attribute::Tensors(proto.tensors.into_iter().map(|one| tensors.labelled(one)).collect::<Result<_, _>>()?)
+            AttributeType::Strings => {
+                Attribute::Strings(proto.strings.into_iter().map(Text::from_shared).collect())
             }
+            AttributeType::Tensors => Attribute::Tensors(
+                proto.tensors.into_iter().map(|one| tensors.labelled(one)).collect::<Result<_, _>>()?,
+            ),
             AttributeType::Graphs => Attribute::Graphs(proto.graphs.into_iter().map(body).collect()),
-            AttributeType::SparseTensor => Rare::Sparse(tensors.sparse(proto.sparse_tensor.ok_or(NO_VALUE)?)?).into(),
-            AttributeType::SparseTensors => {
-                Rare::Sparses(proto.sparse_tensors.into_iter().map(|one| tensors.sparse(one)).collect::<Result<_, _>>()?).into()
+            AttributeType::SparseTensor => {
+                Rare::Sparse(tensors.sparse(proto.sparse_tensor.ok_or(NO_VALUE)?)?).into()
             }
+            AttributeType::SparseTensors => Rare::Sparses(
+                proto.sparse_tensors.into_iter().map(|one| tensors.sparse(one)).collect::<Result<_, _>>()?,
+            )
+            .into(),
             AttributeType::TypeProto => Rare::Type(declared_type(proto.tp.ok_or(NO_VALUE)?)).into(),
-            AttributeType::TypeProtos => Rare::Types(proto.type_protos.into_iter().map(declared_type).collect()).into(),
+            AttributeType::TypeProtos => {
+                Rare::Types(proto.type_protos.into_iter().map(declared_type).collect()).into()
+            }
         })
     }
 }
@@ -91,6 +116,7 @@ fn without_repeats(list: Vec<NamedAttribute>) -> Vec<NamedAttribute> {
     if list.len() <= 16 && (1..list.len()).all(is_first) {
         return list;
     }
-    let by_name: IndexMap<_, _> = list.into_iter().map(|attribute| (attribute.name.clone(), attribute)).collect();
+    let by_name: IndexMap<_, _> =
+        list.into_iter().map(|attribute| (attribute.name.clone(), attribute)).collect();
     by_name.into_values().collect()
 }

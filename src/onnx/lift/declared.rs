@@ -18,12 +18,18 @@ pub(super) fn declared_type(proto: TypeProto) -> DeclaredType {
     let dims = |shape: Option<TensorShapeProto>| shape.map(|shape| shape.dim.into_iter().map(dim).collect());
     let kind = match proto.value {
         None => DeclaredKind::Missing,
-        Some(Value::TensorType(tensor)) => DeclaredKind::Tensor { element: tensor.elem_type(), shape: dims(tensor.shape) },
-        Some(Value::SparseTensorType(tensor)) => DeclaredKind::Sparse { element: tensor.elem_type(), shape: dims(tensor.shape) },
+        Some(Value::TensorType(tensor)) => {
+            DeclaredKind::Tensor { element: tensor.elem_type(), shape: dims(tensor.shape) }
+        }
+        Some(Value::SparseTensorType(tensor)) => {
+            DeclaredKind::Sparse { element: tensor.elem_type(), shape: dims(tensor.shape) }
+        }
         Some(Value::SequenceType(sequence)) => DeclaredKind::Sequence(inner(sequence.elem_type)),
         Some(Value::OptionalType(optional)) => DeclaredKind::Optional(inner(optional.elem_type)),
         Some(Value::MapType(map)) => DeclaredKind::Map { key: map.key_type(), value: inner(map.value_type) },
-        Some(Value::OpaqueType(opaque)) => DeclaredKind::Opaque { domain: text(opaque.domain), name: text(opaque.name) },
+        Some(Value::OpaqueType(opaque)) => {
+            DeclaredKind::Opaque { domain: text(opaque.domain), name: text(opaque.name) }
+        }
     };
     DeclaredType { kind, denotation: text(proto.denotation) }
 }

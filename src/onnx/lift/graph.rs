@@ -25,7 +25,9 @@ pub(super) struct Scope {
 impl Lifter<'_> {
     pub(super) fn subgraph(&mut self, graph: GraphId, encoded: Bytes) -> Result<()> {
         if self.scopes.len() > MOST_NESTING {
-            return Err(in_model(format!("subgraphs are nested more than {MOST_NESTING} deep. Flatten the control flow")));
+            return Err(in_model(format!(
+                "subgraphs are nested more than {MOST_NESTING} deep. Flatten the control flow"
+            )));
         }
         self.graph(graph, decode(self.source, encoded).map_err(in_model)?)
     }
@@ -66,7 +68,8 @@ impl Lifter<'_> {
 
     /// The innermost value of this name. It notes a graph whose reader stands before the producer.
     pub(super) fn resolve(&mut self, name: &[u8]) -> Option<ValueId> {
-        let (value, scope) = self.scopes.iter_mut().rev().find_map(|scope| Some((*scope.values.get(name)?, scope)))?;
+        let (value, scope) =
+            self.scopes.iter_mut().rev().find_map(|scope| Some((*scope.values.get(name)?, scope)))?;
         // The identifiers of one graph's nodes rise in the file's order.
         if let (Some(producer), Some(reader)) = (self.model.value(value).producer(), scope.reader) {
             scope.is_unsorted |= producer.id() >= reader;
@@ -129,10 +132,13 @@ impl Lifter<'_> {
         for encoded in encoded {
             let (name, declared) = self.declaration(encoded.clone())?;
             let Some(id) = self.resolve(name.as_bytes()) else {
-                return Err(self.graph_fault(format!("nothing defines the output {name:?}. Export the model again")));
+                return Err(
+                    self.graph_fault(format!("nothing defines the output {name:?}. Export the model again"))
+                );
             };
             let value = self.model.value(id);
-            let is_own = value.graph().id() == graph && !matches!(value.def(), Def::Input | Def::Overridable(_));
+            let is_own =
+                value.graph().id() == graph && !matches!(value.def(), Def::Input | Def::Overridable(_));
             if is_own && value.declared().is_none() {
                 self.declare(id, declared);
             } else if declared != Declaration::default() && value.declared() != Some(&declared) {

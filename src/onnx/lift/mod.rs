@@ -19,7 +19,9 @@ pub(super) use tensor::Tensors;
 
 use self::graph::Scope;
 use super::external::DataFiles;
-use super::wire::proto::{FunctionProto, GraphProto, ModelProto, OperatorSetIdProto, StringStringEntryProto, ValueInfoProto};
+use super::wire::proto::{
+    FunctionProto, GraphProto, ModelProto, OperatorSetIdProto, StringStringEntryProto, ValueInfoProto,
+};
 use super::wire::{decode, field, text};
 use super::{annotations, domain};
 use crate::error::{Error, Location, Result};
@@ -72,11 +74,18 @@ fn header(proto: ModelProto) -> Result<Header, String> {
     let ir_version = proto.ir_version();
     if !IR_VERSIONS.contains(&ir_version) {
         let (oldest, newest) = IR_VERSIONS.into_inner();
-        let remedy = if ir_version > newest { "Update onnxprep, or export for an older version" } else { "Export the model again" };
-        return Err(format!("the IR version is {ir_version}, and onnxprep reads {oldest} to {newest}. {remedy}"));
+        let remedy = if ir_version > newest {
+            "Update onnxprep, or export for an older version"
+        } else {
+            "Export the model again"
+        };
+        return Err(format!(
+            "the IR version is {ir_version}, and onnxprep reads {oldest} to {newest}. {remedy}"
+        ));
     }
     if proto.opset_import.is_empty() {
-        return Err("the model imports no opset, so the file may be truncated. Download or export it again".to_owned());
+        return Err("the model imports no opset, so the file may be truncated. Download or export it again"
+            .to_owned());
     }
     let mut notes = notes(proto.doc_string, proto.metadata_props);
     carry(&mut notes, field::model::TRAINING_INFO, proto.training_info);
@@ -121,7 +130,10 @@ fn carry(notes: &mut Notes, field: u32, messages: impl IntoIterator<Item = Bytes
     notes.carried.extend(messages.into_iter().map(|message| (field, message)));
 }
 
-fn user_functions(encoded: Vec<Bytes>, source: &Mapped) -> Result<IndexMap<ForeignOp, FunctionProto>, String> {
+fn user_functions(
+    encoded: Vec<Bytes>,
+    source: &Mapped,
+) -> Result<IndexMap<ForeignOp, FunctionProto>, String> {
     let mut functions = IndexMap::new();
     for encoded in encoded {
         let mut function: FunctionProto = decode(source, encoded)?;

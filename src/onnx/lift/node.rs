@@ -35,7 +35,10 @@ impl Lifter<'_> {
             self.scope().reader = Some(node);
             let Some(value) = self.resolve(&name) else {
                 let name = Text::from_shared(name);
-                return Err(self.node_fault(node, format!("it reads {name:?}, which no input, initializer or node defines")));
+                return Err(self.node_fault(
+                    node,
+                    format!("it reads {name:?}, which no input, initializer or node defines"),
+                ));
             };
             self.model.set_input(node, slot, Some(value));
         }
@@ -50,8 +53,9 @@ impl Lifter<'_> {
     fn node(&mut self, proto: &mut NodeProto, pending: &mut Pending) -> Result<()> {
         let graph = self.scope().graph;
         let opset = self.model.graph(graph).opset();
-        let (spec, constraints) =
-            self.spec(proto, opset, &mut pending.bodies).map_err(|cause| Error::invalid(location(proto), cause))?;
+        let (spec, constraints) = self
+            .spec(proto, opset, &mut pending.bodies)
+            .map_err(|cause| Error::invalid(location(proto), cause))?;
         let node = self.model.add_node(graph, spec);
         if !constraints.after.is_empty() || !constraints.derived.is_empty() {
             pending.constraints.push((node, constraints));
@@ -64,11 +68,14 @@ impl Lifter<'_> {
             }
         }
         for (slot, name) in proto.output.drain(..).enumerate() {
-            let value = (!name.is_empty()).then(|| self.define(Text::from_shared(name), Def::Nothing)).transpose();
+            let value =
+                (!name.is_empty()).then(|| self.define(Text::from_shared(name), Def::Nothing)).transpose();
             let value = value.map_err(|taken| {
                 let taken = self.model.value(taken);
-                let first = taken.producer().map_or("an input or initializer".to_owned(), |node| node.to_string());
-                let cause = format!("it is defined by {first} and again by {}. Rename one", self.model.node(node));
+                let first =
+                    taken.producer().map_or("an input or initializer".to_owned(), |node| node.to_string());
+                let cause =
+                    format!("it is defined by {first} and again by {}. Rename one", self.model.node(node));
                 Error::invalid(taken.location(), cause)
             })?;
             self.model.set_output(node, slot, value);
@@ -76,7 +83,12 @@ impl Lifter<'_> {
         Ok(())
     }
 
-    fn spec(&mut self, proto: &mut NodeProto, opset: i64, bodies: &mut Bodies) -> Result<(NodeSpec, Constraints), String> {
+    fn spec(
+        &mut self,
+        proto: &mut NodeProto,
+        opset: i64,
+        bodies: &mut Bodies,
+    ) -> Result<(NodeSpec, Constraints), String> {
         let mut attributes = self.attributes(proto.attribute.drain(..), opset, bodies)?;
         let mut notes = notes(proto.doc_string.take(), proto.metadata_props.drain(..));
         carry(&mut notes, field::node::DEVICE_CONFIGURATIONS, proto.device_configurations.drain(..));
@@ -91,7 +103,12 @@ impl Lifter<'_> {
         Ok((spec, constraints))
     }
 
-    fn operator(&self, proto: &NodeProto, attributes: &mut Attributes, opset: i64) -> Result<(Op, Option<Alias>), String> {
+    fn operator(
+        &self,
+        proto: &NodeProto,
+        attributes: &mut Attributes,
+        opset: i64,
+    ) -> Result<(Op, Option<Alias>), String> {
         if proto.op_type().is_empty() {
             return Err("it names no operator".to_owned());
         }
@@ -101,7 +118,9 @@ impl Lifter<'_> {
         let is_standard = domain_name(proto.domain.clone()).is_empty()
             && proto.overload().is_empty()
             && (self.functions.is_empty() || !self.functions.contains(&foreign_name(proto)))
-            && !attributes.iter().any(|attribute| matches!(attribute.value.rare(), Some(Rare::Reference { .. })));
+            && !attributes
+                .iter()
+                .any(|attribute| matches!(attribute.value.rare(), Some(Rare::Reference { .. })));
         Ok((Op::resolve(proto.op_type(), opset).filter(|_| is_standard).unwrap_or(Op::Other), None))
     }
 
@@ -120,7 +139,12 @@ impl Lifter<'_> {
         let mut bearers: FxHashMap<&Text, Option<NodeId>> = FxHashMap::default();
         let (mut repeats, mut edges) = (Vec::new(), Vec::new());
         for node in self.model.graph(graph).nodes().filter(|node| !node.name().is_empty()) {
-            if bearers.entry(node.name()).and_modify(|bearer| *bearer = None).or_insert(Some(node.id())).is_none() {
+            if bearers
+                .entry(node.name())
+                .and_modify(|bearer| *bearer = None)
+                .or_insert(Some(node.id()))
+                .is_none()
+            {
                 repeats.push(node.id());
             }
         }
@@ -129,10 +153,21 @@ impl Lifter<'_> {
             for name in after.iter().filter(|name| !is_derived.contains(name)).chain(derived) {
                 let bearer = bearers.get(name);
                 let Some(&Some(first)) = bearer else {
-                    let fault = if bearer.is_some() { "several nodes of its graph have" } else { "no node of its graph has" };
-                    return Err(self.node_fault(*second, format!("onnxprep.after lists {name:?}, and {fault} that name")));
+                    let fault = if bearer.is_some() {
+                        "several nodes of its graph have"
+                    } else {
+                        "no node of its graph has"
+                    };
+                    return Err(self.node_fault(
+                        *second,
+                        format!("onnxprep.after lists {name:?}, and {fault} that name"),
+                    ));
                 };
-                edges.push((first, *second, if is_derived.contains(name) { Why::Derived } else { Why::User }));
+                edges.push((
+                    first,
+                    *second,
+                    if is_derived.contains(name) { Why::Derived } else { Why::User },
+                ));
             }
         }
         repeats.into_iter().for_each(|node| self.model.unshare_node_name(node));
@@ -149,14 +184,20 @@ impl Lifter<'_> {
 }
 
 fn foreign_name(proto: &NodeProto) -> ForeignOp {
-    ForeignOp { domain: domain_name(proto.domain.clone()), name: text(proto.op_type.clone()), overload: text(proto.overload.clone()) }
+    ForeignOp {
+        domain: domain_name(proto.domain.clone()),
+        name: text(proto.op_type.clone()),
+        overload: text(proto.overload.clone()),
+    }
 }
 
 /// For a node that is not in the model yet.
 fn location(proto: &NodeProto) -> Location {
     let (name, op) = (text(proto.name.clone()), text(proto.op_type.clone()));
     match proto.output.first() {
-        Some(output) if name.is_empty() => Location::item(format_args!("the {op} that gives {:?}", text(Some(output.clone())))),
+        Some(output) if name.is_empty() => {
+            Location::item(format_args!("the {op} that gives {:?}", text(Some(output.clone()))))
+        }
         _ => Location::item(format_args!("node {name:?} ({op})")),
     }
 }

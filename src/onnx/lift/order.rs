@@ -16,7 +16,8 @@ pub(super) fn sort(model: &mut Model, graph: GraphId) -> Result<()> {
     let needs = |node: NodeId| model.node(node).predecessors().map(|first| first.id()).collect();
     let order = needs_first(model.graph(graph).node_ids(), needs).map_err(|cycle| {
         let path = named(cycle.iter().rev().map(|&node| model.node(node).label()));
-        let cause = format!("its nodes form a cycle, so no order can run them: {path}. Remove one of these edges");
+        let cause =
+            format!("its nodes form a cycle, so no order can run them: {path}. Remove one of these edges");
         Error::invalid(Location::item(model.graph(graph)), cause)
     })?;
     for node in order {
@@ -35,15 +36,20 @@ pub(super) fn check_calls(model: &Model) -> Result<()> {
         nodes.filter_map(|node| Some(node.callee()?.body)).collect()
     };
     let name = |body: &GraphId| model.graph(*body).header().name.to_string();
-    let order = needs_first(model.functions().values().map(|function| function.body).collect(), callees).map_err(|cycle| {
-        let cause = format!("functions call one another in a cycle, which ONNX forbids: {}", named(cycle.iter().map(name)));
-        Error::invalid(Location::NOWHERE, cause)
-    })?;
+    let order = needs_first(model.functions().values().map(|function| function.body).collect(), callees)
+        .map_err(|cycle| {
+            let cause = format!(
+                "functions call one another in a cycle, which ONNX forbids: {}",
+                named(cycle.iter().map(name))
+            );
+            Error::invalid(Location::NOWHERE, cause)
+        })?;
     let mut depths = FxHashMap::default();
     for body in order {
         let depth = 1 + callees(body).iter().map(|callee| depths[callee]).max().unwrap_or(0);
         if depth > MOST_NESTING {
-            let cause = format!("calls of functions are nested more than {MOST_NESTING} deep. Inline some of them");
+            let cause =
+                format!("calls of functions are nested more than {MOST_NESTING} deep. Inline some of them");
             return Err(Error::invalid(Location::item(format_args!("function \"{}\"", name(&body))), cause));
         }
         depths.insert(body, depth);

@@ -44,21 +44,30 @@ impl Tensors<'_> {
             None => Tensor::vector(Vec::<i64>::new()),
         };
         let (dims, _) = checked_dims(&proto.dims).map_err(|cause| {
-            format!("sparse tensor {:?}: {cause}", values.label().map_or(Text::EMPTY, |(name, _)| name.clone()))
+            format!(
+                "sparse tensor {:?}: {cause}",
+                values.label().map_or(Text::EMPTY, |(name, _)| name.clone())
+            )
         })?;
         Ok(SparseTensor { values, indices, dims })
     }
 
     fn contents(&mut self, proto: TensorProto, packed: Vec<(u32, Bytes)>) -> Result<Tensor, String> {
-        let element = ElementType::from_code(proto.data_type().into())
-            .ok_or_else(|| format!("its element type is number {}, which onnxprep does not know", proto.data_type()))?;
+        let element = ElementType::from_code(proto.data_type().into()).ok_or_else(|| {
+            format!("its element type is number {}, which onnxprep does not know", proto.data_type())
+        })?;
         let (dims, count) = checked_dims(&proto.dims)?;
         if proto.segment.is_some() {
             return Err("it is stored in segments, which no runtime reads. Store it whole".to_owned());
         }
         let (data, wanted, held, unit) = if element == ElementType::String {
             let held = proto.string_data.len();
-            (TensorData::Strings(proto.string_data.into_iter().map(Text::from_shared).collect()), count, held, "strings")
+            (
+                TensorData::Strings(proto.string_data.into_iter().map(Text::from_shared).collect()),
+                count,
+                held,
+                "strings",
+            )
         } else {
             let size = element.bytes_for(count).ok_or_else(|| format!("its shape {dims:?} is too large"))?;
             let blob = self.blob(element, size, proto, packed)?;
@@ -70,7 +79,13 @@ impl Tensors<'_> {
         })
     }
 
-    fn blob(&mut self, element: ElementType, size: u64, mut proto: TensorProto, packed: Vec<(u32, Bytes)>) -> Result<Blob, String> {
+    fn blob(
+        &mut self,
+        element: ElementType,
+        size: u64,
+        mut proto: TensorProto,
+        packed: Vec<(u32, Bytes)>,
+    ) -> Result<Blob, String> {
         if proto.data_location() == DataLocation::External {
             return self.data.read(&proto.external_data, size);
         }
@@ -91,7 +106,8 @@ fn checked_dims(dims: &[i64]) -> Result<(Vec<u64>, u64), String> {
 fn typed_data(element: ElementType, proto: &TensorProto, packed: Vec<(u32, Bytes)>) -> Bytes {
     use ElementType::*;
     let floats = |field: u32, unpacked: &[u8]| {
-        let runs: Vec<&Bytes> = packed.iter().filter(|(number, _)| *number == field).map(|(_, run)| run).collect();
+        let runs: Vec<&Bytes> =
+            packed.iter().filter(|(number, _)| *number == field).map(|(_, run)| run).collect();
         match runs[..] {
             [run] if unpacked.is_empty() => run.clone(),
             _ => runs.into_iter().flatten().chain(unpacked).copied().collect(),
@@ -102,7 +118,9 @@ fn typed_data(element: ElementType, proto: &TensorProto, packed: Vec<(u32, Bytes
         Float | Complex64 => floats(field::tensor::FLOAT_DATA, bytemuck::cast_slice(&proto.float_data)),
         Double | Complex128 => floats(field::tensor::DOUBLE_DATA, bytemuck::cast_slice(&proto.double_data)),
         Int64 => Bytes::copy_from_slice(bytemuck::cast_slice(&proto.int64_data)),
-        Uint32 | Uint64 => proto.uint64_data.iter().flat_map(|entry| entry.to_le_bytes().into_iter().take(width)).collect(),
+        Uint32 | Uint64 => {
+            proto.uint64_data.iter().flat_map(|entry| entry.to_le_bytes().into_iter().take(width)).collect()
+        }
         Float6E2M3 | Float6E3M2 => proto.int32_data.chunks(4).flat_map(six_bit_group).collect(),
         Bool => proto.int32_data.iter().map(|&entry| u8::from(entry != 0)).collect(),
         // An entry of a 2-bit or 4-bit type is one packed byte.

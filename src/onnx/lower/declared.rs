@@ -4,7 +4,13 @@ use super::write_metadata;
 use crate::ir::{DeclaredDim, DeclaredKind, DeclaredSize, DeclaredType, Notes, Text};
 use crate::onnx::wire::{Writer, field};
 
-pub(super) fn write_value_info(out: &mut Writer, field: u32, name: &Text, ty: Option<&DeclaredType>, notes: Option<&Notes>) {
+pub(super) fn write_value_info(
+    out: &mut Writer,
+    field: u32,
+    name: &Text,
+    ty: Option<&DeclaredType>,
+    notes: Option<&Notes>,
+) {
     use field::value_info::*;
     out.message(field, |out| {
         out.text(NAME, name);
@@ -18,7 +24,9 @@ pub(super) fn write_value_info(out: &mut Writer, field: u32, name: &Text, ty: Op
 
 pub(super) fn write_type(out: &mut Writer, field: u32, ty: &DeclaredType) {
     use field::r#type::*;
-    let inner = |out: &mut Writer, field, inner: &Option<Box<DeclaredType>>| inner.iter().for_each(|ty| write_type(out, field, ty));
+    let inner = |out: &mut Writer, field, inner: &Option<Box<DeclaredType>>| {
+        inner.iter().for_each(|ty| write_type(out, field, ty))
+    };
     out.message(field, |out| {
         match &ty.kind {
             DeclaredKind::Missing => {}
@@ -30,8 +38,12 @@ pub(super) fn write_type(out: &mut Writer, field: u32, ty: &DeclaredType) {
                 out.int(sparse_tensor::ELEM_TYPE, *element);
                 shape.iter().for_each(|dims| write_shape(out, sparse_tensor::SHAPE, dims));
             }),
-            DeclaredKind::Sequence(item) => out.message(SEQUENCE_TYPE, |out| inner(out, sequence::ELEM_TYPE, item)),
-            DeclaredKind::Optional(item) => out.message(OPTIONAL_TYPE, |out| inner(out, optional::ELEM_TYPE, item)),
+            DeclaredKind::Sequence(item) => {
+                out.message(SEQUENCE_TYPE, |out| inner(out, sequence::ELEM_TYPE, item))
+            }
+            DeclaredKind::Optional(item) => {
+                out.message(OPTIONAL_TYPE, |out| inner(out, optional::ELEM_TYPE, item))
+            }
             DeclaredKind::Map { key, value } => out.message(MAP_TYPE, |out| {
                 out.int(map::KEY_TYPE, *key);
                 inner(out, map::VALUE_TYPE, value);

@@ -17,9 +17,9 @@ impl Lowerer<'_> {
         use field::graph::*;
         let (header, open) = (graph.header(), self.out.begin(field));
         // IR 3 has only initializers that are inputs too, and a subgraph's inputs are fixed by its node.
-        let (constants, weights): (Vec<Value>, Vec<Value>) = graph
-            .weights()
-            .partition(|weight| self.ir_version < 4 && !graph.is_main() && matches!(weight.def(), Def::Weight(_)));
+        let (constants, weights): (Vec<Value>, Vec<Value>) = graph.weights().partition(|weight| {
+            self.ir_version < 4 && !graph.is_main() && matches!(weight.def(), Def::Weight(_))
+        });
         constants.into_iter().for_each(|weight| self.constant(NODE, weight));
         graph.nodes().for_each(|node| self.node(NODE, node));
         self.out.text(NAME, &header.name);
@@ -33,7 +33,9 @@ impl Lowerer<'_> {
         let mut listed = self.inputs(graph, &weights);
         self.outputs(graph, &mut listed);
         let declared = graph.values().filter(|value| value.declared().is_some());
-        declared.filter(|value| !listed.contains(&value.id())).for_each(|value| self.value_info(VALUE_INFO, value));
+        declared
+            .filter(|value| !listed.contains(&value.id()))
+            .for_each(|value| self.value_info(VALUE_INFO, value));
 
         let carried = header.notes.carried.iter().filter(|(field, _)| *field != OUTPUT);
         carried.for_each(|(field, message)| self.out.bytes(*field, message));
@@ -50,7 +52,8 @@ impl Lowerer<'_> {
     fn inputs(&mut self, graph: Graph, weights: &[Value]) -> FxHashSet<ValueId> {
         let mut listed: FxHashSet<ValueId> = graph.inputs().map(Value::id).collect();
         for input in graph.inputs() {
-            let (ty, notes) = input.declared().map(|declared| (declared.ty.as_ref(), &declared.notes)).unzip();
+            let (ty, notes) =
+                input.declared().map(|declared| (declared.ty.as_ref(), &declared.notes)).unzip();
             write_value_info(&mut self.out, field::graph::INPUT, input.name(), ty.flatten(), notes);
         }
         for weight in weights.iter().filter(|_| self.ir_version < 4) {
@@ -68,8 +71,14 @@ impl Lowerer<'_> {
         let second_declarations = second_declarations(graph);
         for output in graph.outputs() {
             let is_second = !listed.insert(output.id()) || output.graph() != graph;
-            let holds = |declared: &&Declaration| !declared.ty.iter().any(|ty| Type::from_declared(ty).contradicts(output.ty()));
-            let declared = second_declarations.get(output.name()).filter(|_| is_second).filter(holds).or(output.declared());
+            let holds = |declared: &&Declaration| {
+                !declared.ty.iter().any(|ty| Type::from_declared(ty).contradicts(output.ty()))
+            };
+            let declared = second_declarations
+                .get(output.name())
+                .filter(|_| is_second)
+                .filter(holds)
+                .or(output.declared());
             let ty = declared.and_then(|declared| declared.ty.as_ref()).map(Cow::Borrowed);
             let ty = ty.or_else(|| output.ty().to_declared().map(Cow::Owned));
             let notes = declared.map(|declared| &declared.notes);
@@ -79,7 +88,9 @@ impl Lowerer<'_> {
 
     /// Writes the value's declaration, if it has one.
     pub(super) fn value_info(&mut self, field: u32, value: Value) {
-        if let Some(declared) = value.declared().filter(|declared| declared.ty.is_some() || !declared.notes.is_empty()) {
+        if let Some(declared) =
+            value.declared().filter(|declared| declared.ty.is_some() || !declared.notes.is_empty())
+        {
             write_value_info(&mut self.out, field, value.name(), declared.ty.as_ref(), Some(&declared.notes));
         }
     }

@@ -53,8 +53,14 @@ pub(super) fn lower(model: &Model, weights: Weights) -> Lowered {
     }
     let least_version = if is_annotated || !definitions.is_empty() { ANNOTATED_IR_VERSION } else { 0 };
     let ir_version = model.header.ir_version.max(least_version);
-    let mut lowerer =
-        Lowerer { out: Writer::default(), external: Vec::new(), weights, model, definitions: &definitions, ir_version };
+    let mut lowerer = Lowerer {
+        out: Writer::default(),
+        external: Vec::new(),
+        weights,
+        model,
+        definitions: &definitions,
+        ir_version,
+    };
     lowerer.model();
     definitions.write(&mut lowerer.out);
     for (name, function) in model.functions() {
@@ -78,7 +84,9 @@ impl Lowerer<'_> {
         // A model must import something, even if it had only our domain and no longer uses it.
         self.opsets(OPSET_IMPORT, &header.opsets, !self.definitions.is_empty() || header.opsets.is_empty());
         write_metadata(&mut self.out, METADATA_PROPS, &header.notes);
-        annotations::spell_model(&header.assumptions, |key, value| write_own_entry(&mut self.out, METADATA_PROPS, key, value));
+        annotations::spell_model(&header.assumptions, |key, value| {
+            write_own_entry(&mut self.out, METADATA_PROPS, key, value)
+        });
         write_carried(&mut self.out, &header.notes);
     }
 
@@ -103,7 +111,9 @@ impl Lowerer<'_> {
     }
 
     fn opsets(&mut self, field: u32, opsets: &[Opset], with_own: bool) {
-        opsets.iter().for_each(|opset| write_opset(&mut self.out, field, opset.domain.as_bytes(), opset.version));
+        opsets
+            .iter()
+            .for_each(|opset| write_opset(&mut self.out, field, opset.domain.as_bytes(), opset.version));
         if with_own {
             write_opset(&mut self.out, field, domain::DOMAIN.as_bytes(), domain::VERSION);
         }

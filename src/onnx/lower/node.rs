@@ -20,7 +20,9 @@ impl Lowerer<'_> {
         node.outputs().take(outputs).for_each(|value| self.operand(OUTPUT, value));
         self.out.text(NAME, node.name());
         self.out.bytes(OP_TYPE, op_type);
-        node.attributes().iter().for_each(|attribute| self.attribute(ATTRIBUTE, attribute, node.op() == Op::Constant));
+        node.attributes()
+            .iter()
+            .for_each(|attribute| self.attribute(ATTRIBUTE, attribute, node.op() == Op::Constant));
         if let Some(Alias::Overwrites(slot)) = node.alias() {
             self.plain_attribute(domain::OVERWRITES, Attribute::Int(slot.into()));
         }
@@ -33,7 +35,9 @@ impl Lowerer<'_> {
         }
         notes.iter().for_each(|notes| write_metadata(&mut self.out, METADATA_PROPS, notes));
         if annotations::is_annotated(node) {
-            annotations::spell_node(node, |key, value| write_own_entry(&mut self.out, METADATA_PROPS, key, value));
+            annotations::spell_node(node, |key, value| {
+                write_own_entry(&mut self.out, METADATA_PROPS, key, value)
+            });
         }
         notes.iter().for_each(|notes| write_carried(&mut self.out, notes));
         self.out.end(open);
@@ -49,8 +53,12 @@ impl Lowerer<'_> {
         self.out.text(field::node::OUTPUT, weight.name());
         self.out.bytes(field::node::OP_TYPE, Op::Constant.name().as_bytes());
         match weight.def() {
-            Def::Weight(tensor) | Def::Overridable(tensor) => self.plain_attribute("value", tensor.clone().into()),
-            Def::Sparse(tensor) => self.plain_attribute("sparse_value", Rare::Sparse((**tensor).clone()).into()),
+            Def::Weight(tensor) | Def::Overridable(tensor) => {
+                self.plain_attribute("value", tensor.clone().into())
+            }
+            Def::Sparse(tensor) => {
+                self.plain_attribute("sparse_value", Rare::Sparse((**tensor).clone()).into())
+            }
             Def::Node(..) | Def::Input | Def::Nothing => {}
         }
         self.out.end(open);
@@ -72,15 +80,23 @@ impl Lowerer<'_> {
             Attribute::Float(value) => self.out.float(F, *value),
             Attribute::Floats(values) => values.iter().for_each(|&value| self.out.float(FLOATS, value)),
             Attribute::String(text) => self.out.bytes(S, text.as_bytes()),
-            Attribute::Strings(texts) => texts.iter().for_each(|text| self.out.bytes(STRINGS, text.as_bytes())),
+            Attribute::Strings(texts) => {
+                texts.iter().for_each(|text| self.out.bytes(STRINGS, text.as_bytes()))
+            }
             Attribute::Tensor(tensor) if is_weight => self.weight(T, tensor, None),
             Attribute::Tensor(tensor) => self.tensor(T, tensor, None),
-            Attribute::Tensors(tensors) => tensors.iter().for_each(|tensor| self.tensor(TENSORS, tensor, None)),
+            Attribute::Tensors(tensors) => {
+                tensors.iter().for_each(|tensor| self.tensor(TENSORS, tensor, None))
+            }
             Attribute::Graph(graph) => self.graph(G, self.model.graph(*graph)),
-            Attribute::Graphs(graphs) => graphs.iter().for_each(|&graph| self.graph(GRAPHS, self.model.graph(graph))),
+            Attribute::Graphs(graphs) => {
+                graphs.iter().for_each(|&graph| self.graph(GRAPHS, self.model.graph(graph)))
+            }
             Attribute::Rare(rare) => match &*rare.0 {
                 Rare::Sparse(tensor) => self.sparse(SPARSE_TENSOR, tensor, None),
-                Rare::Sparses(tensors) => tensors.iter().for_each(|tensor| self.sparse(SPARSE_TENSORS, tensor, None)),
+                Rare::Sparses(tensors) => {
+                    tensors.iter().for_each(|tensor| self.sparse(SPARSE_TENSORS, tensor, None))
+                }
                 Rare::Type(ty) => write_type(&mut self.out, TP, ty),
                 Rare::Types(types) => types.iter().for_each(|ty| write_type(&mut self.out, TYPE_PROTOS, ty)),
                 Rare::Reference { name, .. } => self.out.text(REF_ATTR_NAME, name),

@@ -17,7 +17,8 @@ impl Lowerer<'_> {
     /// A tensor that may go in the data file. `name` replaces the tensor's own.
     pub(super) fn weight(&mut self, field: u32, tensor: &Tensor, name: Option<&Text>) {
         let is_list = tensor.element() == ElementType::Int64 && tensor.dims().len() == 1;
-        let is_large = tensor.byte_size() >= if is_list { LEAST_EXTERNAL_LIST_BYTES } else { LEAST_EXTERNAL_BYTES };
+        let is_large =
+            tensor.byte_size() >= if is_list { LEAST_EXTERNAL_LIST_BYTES } else { LEAST_EXTERNAL_BYTES };
         self.stored(field, tensor, name, if is_large { self.weights } else { Weights::Inline });
     }
 
@@ -42,7 +43,9 @@ impl Lowerer<'_> {
         self.out.int(DATA_TYPE, tensor.element().code());
         name.or(tensor.label().map(|(name, _)| name)).iter().for_each(|name| self.out.text(NAME, name));
         match (tensor.data(), place) {
-            (TensorData::Strings(strings), _) => strings.iter().for_each(|text| self.out.bytes(STRING_DATA, text.as_bytes())),
+            (TensorData::Strings(strings), _) => {
+                strings.iter().for_each(|text| self.out.bytes(STRING_DATA, text.as_bytes()))
+            }
             (TensorData::Raw(blob), Weights::Inline) => self.out.blob(RAW_DATA, blob),
             (TensorData::Raw(blob), Weights::External(location)) => self.external(blob, location),
         }
@@ -56,7 +59,8 @@ impl Lowerer<'_> {
     fn external(&mut self, blob: &Blob, location: &[u8]) {
         use field::tensor::*;
         let end = self.external.last().map_or(0, |(offset, last)| offset + last.bytes.len() as u64);
-        let offset = end.next_multiple_of(if blob.bytes.len() >= LEAST_PAGED_BYTES { PAGE } else { ALIGNMENT });
+        let offset =
+            end.next_multiple_of(if blob.bytes.len() >= LEAST_PAGED_BYTES { PAGE } else { ALIGNMENT });
         write_entry(&mut self.out, EXTERNAL_DATA, b"location", location);
         write_entry(&mut self.out, EXTERNAL_DATA, b"offset", offset.to_string().as_bytes());
         write_entry(&mut self.out, EXTERNAL_DATA, b"length", blob.bytes.len().to_string().as_bytes());

@@ -23,7 +23,11 @@ pub(in crate::onnx) fn decode<M: Message + Default>(source: &Mapped, encoded: By
 }
 
 /// As [`decode`], but merges into a message, whose lists can so be used again.
-pub(in crate::onnx) fn decode_into(source: &Mapped, encoded: Bytes, message: &mut impl Message) -> Result<(), String> {
+pub(in crate::onnx) fn decode_into(
+    source: &Mapped,
+    encoded: Bytes,
+    message: &mut impl Message,
+) -> Result<(), String> {
     match source.locate(&encoded) {
         Some((file, offset)) => message.merge(Cursor::new(file, offset, encoded)),
         None => message.merge(encoded),
@@ -33,7 +37,10 @@ pub(in crate::onnx) fn decode_into(source: &Mapped, encoded: Bytes, message: &mu
 
 /// Decodes a tensor, but gives packed `float_data` and `double_data` apart and as they are, since
 /// they have the layout of `raw_data`.
-pub(in crate::onnx) fn decode_tensor(source: &Mapped, encoded: Bytes) -> Result<(TensorProto, Vec<(u32, Bytes)>), String> {
+pub(in crate::onnx) fn decode_tensor(
+    source: &Mapped,
+    encoded: Bytes,
+) -> Result<(TensorProto, Vec<(u32, Bytes)>), String> {
     match source.locate(&encoded) {
         Some((file, offset)) => tensor_fields(Cursor::new(file, offset, encoded)),
         None => tensor_fields(encoded),
