@@ -5,6 +5,7 @@
 
 mod commit;
 mod editor;
+mod emit;
 mod interface;
 mod order;
 mod patch;
@@ -13,5 +14,6 @@ mod retype;
 mod typecheck;
 
 pub use editor::{Applied, Editor};
+pub(crate) use emit::Cut;
 pub use patch::{NodeRef, Patch, Wire};
 pub(crate) use retype::infer_types;

@@ -12,6 +12,7 @@ use crate::ir::{
 #[derive(Clone, Debug)]
 pub struct Patch {
     pub(super) graph: GraphId,
+    pub(super) opset: i64,
     pub(super) nodes: Vec<NewNode>,
     pub(super) constants: Vec<(Text, Tensor)>,
     pub(super) edges: Vec<Edge>,
@@ -108,6 +109,7 @@ impl Patch {
             Default::default();
         Patch {
             graph: graph.id(),
+            opset: graph.opset(),
             nodes,
             constants,
             edges,
