@@ -1,6 +1,8 @@
 //! onnxprep.
 
 mod analysis;
+#[doc(hidden)]
+pub mod cli;
 mod edit;
 mod error;
 mod files;

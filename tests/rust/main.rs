@@ -1,1 +1,4 @@
 //! The tests that use only the public API and the command. They are one binary, to link once.
+
+mod filetests;
+mod support;

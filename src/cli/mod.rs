@@ -1,0 +1,92 @@
+//! The command line: the only code that prints or picks an exit status. It is in the library so that
+//! the Python package can install the same command, and is no part of the public API.
+
+mod console;
+mod passes;
+mod rewrite;
+mod shape_args;
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::Error;
+
+const FAILED: u8 = 1;
+const WRONG_USAGE: u8 = 2;
+
+/// Prepares ONNX models for compiling and deploying: simplifies them, orders and plans their memory,
+/// and splits them to fit a budget or several devices.
+#[derive(Parser)]
+#[command(
+    name = "onnxprep",
+    bin_name = "onnxprep",
+    version,
+    after_help = "`onnxprep IN OUT` is short for `onnxprep rewrite IN OUT`."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the passes on a model, and write the result
+    Rewrite(Box<rewrite::Args>),
+    /// List the passes in the order in which they run
+    Passes(passes::Args),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command with these arguments, the program's name first, and gives its exit status.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let cli = match Cli::try_parse_from(with_default_command(arguments.into_iter().collect())) {
+        Ok(cli) => cli,
+        Err(usage) => {
+            // A closed pipe is the reader's choice.
+            let _ = usage.print();
+            return if usage.use_stderr() { WRONG_USAGE } else { 0 };
+        }
+    };
+    match run(cli.command) {
+        Ok(()) => 0,
+        Err(error) => {
+            console::error(&error);
+            FAILED
+        }
+    }
+}
+
+fn run(command: Command) -> Result<(), Error> {
+    match command {
+        Command::Rewrite(args) => rewrite::run(*args),
+        Command::Passes(args) => passes::run(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "onnxprep", &mut script);
+            console::print(String::from_utf8_lossy(&script))
+        }
+    }
+}
+
+/// A first argument that is an option of `rewrite` or looks like a path implies `rewrite`. A bare word
+/// does not, so that a mistyped command is still answered with a suggestion.
+fn with_default_command(mut arguments: Vec<OsString>) -> Vec<OsString> {
+    let implies_rewrite = arguments.get(1).is_some_and(|first| {
+        let text = first.to_string_lossy();
+        let is_own =
+            Command::has_subcommand(&text) || matches!(&*text, "help" | "-h" | "--help" | "-V" | "--version");
+        !is_own
+            && (text.starts_with('-')
+                || text.contains(['.', '/', '\\'])
+                || std::path::Path::new(first).is_file())
+    });
+    if implies_rewrite {
+        arguments.insert(1, "rewrite".into());
+    }
+    arguments
+}
