@@ -11,6 +11,9 @@ use crate::ir::{Annotations, Assumptions, Attribute, Attributes, Node, OrderEdge
 /// Every key starts with this.
 pub(super) const PREFIX: &str = "onnxprep.";
 
+/// The keys of a node, without the prefix.
+pub(super) const NODE_KEYS: &[&str] = &["device", "stage", "context", "priority", "after", "after_derived", "exclude"];
+
 type Metadata = Vec<(Text, Text)>;
 
 /// A node's constraints, by the names of the nodes that run first.

@@ -7,6 +7,7 @@ use prost::encoding::{WireType, decode_key, decode_varint};
 
 use super::external::DataFiles;
 use super::lift::lift;
+use super::text::{from_text, is_text_path};
 use super::wire::proto::ModelProto;
 use super::wire::{decode, field};
 use crate::error::{Error, Location, Result};
@@ -21,7 +22,9 @@ impl Model {
     pub fn load(path: impl AsRef<Path>) -> Result<Model> {
         let path = path.as_ref();
         let data = DataFiles::in_folder(folder_of(path));
-        let mut model = from_wire(&Mapped::open(path)?, data).map_err(|error| error.in_file(path))?;
+        let source = Mapped::open(path)?;
+        let model = if is_text_path(path) { from_text(&source.bytes, data) } else { from_wire(&source, data) };
+        let mut model = model.map_err(|error| error.in_file(path))?;
         model.header.source = std::path::absolute(path).ok();
         Ok(model)
     }

@@ -7,6 +7,7 @@ mod lift;
 mod load;
 mod lower;
 mod save;
+mod text;
 mod wire;
 
 pub use save::{ExternalData, SaveOptions};

@@ -6,7 +6,8 @@ use std::path::Path;
 use super::lower::{Lowered, Weights, lower};
 use super::wire::{Piece, Writer};
 use crate::error::{Error, Location, Result};
-use crate::files::Replacement;
+use crate::files::{Replacement, replace};
+use super::text::{is_text_path, to_text};
 use crate::ir::{Blob, Model};
 
 /// Protobuf readers refuse a longer message.
@@ -40,6 +41,9 @@ impl Model {
     /// be the path that the model was loaded from.
     pub fn save(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
         let path = path.as_ref();
+        if is_text_path(path) {
+            return replace(path, &to_text(self, Weights::Inline));
+        }
         let mut file = Replacement::new(path)?;
         let inline = match options.external_data {
             ExternalData::Always => None,

@@ -23,6 +23,8 @@ pub(super) enum Weights<'a> {
     Inline,
     /// In the data file of this name.
     External(&'a [u8]),
+    /// Nowhere, for display.
+    Omitted,
 }
 
 pub(super) struct Lowered {

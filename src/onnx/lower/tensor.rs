@@ -10,6 +10,7 @@ const LEAST_EXTERNAL_BYTES: u64 = 1 << 10;
 const LEAST_EXTERNAL_LIST_BYTES: u64 = 1 << 20;
 /// A tensor of this size starts on a page, so that a runtime can map it.
 const LEAST_PAGED_BYTES: usize = 64 << 10;
+const MOST_SHOWN_ELEMENTS: u64 = 1024;
 const PAGE: u64 = 4096;
 const ALIGNMENT: u64 = 64;
 
@@ -43,11 +44,12 @@ impl Lowerer<'_> {
         self.out.int(DATA_TYPE, tensor.element().code());
         name.or(tensor.label().map(|(name, _)| name)).iter().for_each(|name| self.out.text(NAME, name));
         match (tensor.data(), place) {
+            _ if matches!(self.weights, Weights::Omitted) && tensor.count() > MOST_SHOWN_ELEMENTS => {}
             (TensorData::Strings(strings), _) => {
                 strings.iter().for_each(|text| self.out.bytes(STRING_DATA, text.as_bytes()))
             }
-            (TensorData::Raw(blob), Weights::Inline) => self.out.blob(RAW_DATA, blob),
             (TensorData::Raw(blob), Weights::External(location)) => self.external(blob, location),
+            (TensorData::Raw(blob), _) => self.out.blob(RAW_DATA, blob),
         }
         if let Some((_, notes)) = tensor.label() {
             self.out.text(DOC_STRING, &notes.doc);
