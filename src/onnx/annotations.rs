@@ -12,7 +12,8 @@ use crate::ir::{Annotations, Assumptions, Attribute, Attributes, Node, OrderEdge
 pub(super) const PREFIX: &str = "onnxprep.";
 
 /// The keys of a node, without the prefix.
-pub(super) const NODE_KEYS: &[&str] = &["device", "stage", "context", "priority", "after", "after_derived", "exclude"];
+pub(super) const NODE_KEYS: &[&str] =
+    &["device", "stage", "context", "priority", "after", "after_derived", "exclude"];
 
 type Metadata = Vec<(Text, Text)>;
 

@@ -23,7 +23,8 @@ impl Model {
         let path = path.as_ref();
         let data = DataFiles::in_folder(folder_of(path));
         let source = Mapped::open(path)?;
-        let model = if is_text_path(path) { from_text(&source.bytes, data) } else { from_wire(&source, data) };
+        let model =
+            if is_text_path(path) { from_text(&source.bytes, data) } else { from_wire(&source, data) };
         let mut model = model.map_err(|error| error.in_file(path))?;
         model.header.source = std::path::absolute(path).ok();
         Ok(model)

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use super::lower::{Lowered, Weights, lower};
+use super::text::{is_text_path, to_text};
 use super::wire::{Piece, Writer};
 use crate::error::{Error, Location, Result};
 use crate::files::{Replacement, replace};
-use super::text::{is_text_path, to_text};
 use crate::ir::{Blob, Model};
 
 /// Protobuf readers refuse a longer message.

@@ -61,7 +61,8 @@ fn element_code(name: &[u8]) -> Option<i32> {
 }
 
 fn starts_type(word: &[u8]) -> bool {
-    matches!(word, b"seq" | b"map" | b"optional" | b"sparse_tensor" | b"opaque") || element_code(word).is_some()
+    matches!(word, b"seq" | b"map" | b"optional" | b"sparse_tensor" | b"opaque")
+        || element_code(word).is_some()
 }
 
 fn is_float_word(word: &[u8]) -> bool {

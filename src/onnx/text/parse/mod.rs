@@ -10,7 +10,9 @@ use self::scanner::Parser;
 use self::values::Literal;
 use super::starts_type;
 use crate::error::Result;
-use crate::onnx::wire::proto::{FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, ValueInfoProto};
+use crate::onnx::wire::proto::{
+    FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, ValueInfoProto,
+};
 
 pub(super) fn model(text: &[u8]) -> Result<ModelProto> {
     let (mut parser, mut model) = (Parser::new(text), ModelProto::default());
@@ -23,7 +25,9 @@ pub(super) fn model(text: &[u8]) -> Result<ModelProto> {
         model.functions.push(parser.function()?);
     }
     match parser.comments.first() {
-        Some(&at) => Err(parser.fault_at(at, "these annotations belong to no node. Put them straight after one")),
+        Some(&at) => {
+            Err(parser.fault_at(at, "these annotations belong to no node. Put them straight after one"))
+        }
         None => Ok(model),
     }
 }
@@ -42,7 +46,16 @@ impl Parser<'_> {
     }
 
     fn model_property(&mut self, model: &mut ModelProto) -> Result<()> {
-        let keys = ["ir_version", "opset_import", "producer_name", "producer_version", "domain", "model_version", "doc_string", "metadata_props"];
+        let keys = [
+            "ir_version",
+            "opset_import",
+            "producer_name",
+            "producer_version",
+            "domain",
+            "model_version",
+            "doc_string",
+            "metadata_props",
+        ];
         match self.key(&keys)? {
             "ir_version" => model.ir_version = Some(self.number("a whole number")?),
             "opset_import" => model.opset_import = self.opsets()?,

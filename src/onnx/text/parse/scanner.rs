@@ -56,13 +56,18 @@ impl<'a> Parser<'a> {
 
     pub fn fault_at(&self, at: usize, cause: impl Into<String>) -> Error {
         let lines = self.text[..at].split(|&byte| byte == b'\n');
-        let column = 1 + String::from_utf8_lossy(lines.clone().next_back().unwrap_or_default()).chars().count();
+        let column =
+            1 + String::from_utf8_lossy(lines.clone().next_back().unwrap_or_default()).chars().count();
         Error::invalid(Location::item(format_args!("line {}, column {column}", lines.count())), cause)
     }
 
     pub fn expected(&self, what: &str) -> Error {
         let shown = line(&self.rest()[..self.rest().len().min(20)]).trim_ascii_end();
-        let found = if shown.is_empty() { "the end".to_owned() } else { format!("`{}`", String::from_utf8_lossy(shown)) };
+        let found = if shown.is_empty() {
+            "the end".to_owned()
+        } else {
+            format!("`{}`", String::from_utf8_lossy(shown))
+        };
         self.fault_at(self.at, format!("expected {what}, and found {found}"))
     }
 
@@ -82,7 +87,12 @@ impl<'a> Parser<'a> {
     }
 
     /// Items between brackets, with commas between them.
-    pub fn list<T>(&mut self, open: &str, close: &str, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn list<T>(
+        &mut self,
+        open: &str,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.expect(open)?;
         let mut items = Vec::new();
         while !self.eat(close) {
@@ -95,7 +105,12 @@ impl<'a> Parser<'a> {
     }
 
     /// As [`Parser::list`], where the brackets may be left out too.
-    pub fn optional_list<T>(&mut self, open: &str, close: &str, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+    pub fn optional_list<T>(
+        &mut self,
+        open: &str,
+        close: &str,
+        item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
         if self.sees(open) { self.list(open, close, item) } else { Ok(Vec::new()) }
     }
 
@@ -178,10 +193,14 @@ impl<'a> Parser<'a> {
             let end = start + rest.len();
             while !rest.trim_ascii().is_empty() {
                 let (key, after_key) = annotation_key(rest).ok_or_else(|| {
-                    self.fault_at(end - rest.trim_ascii_start().len(), format!("expected an annotation: one of {}", NODE_KEYS.join(", ")))
+                    self.fault_at(
+                        end - rest.trim_ascii_start().len(),
+                        format!("expected an annotation: one of {}", NODE_KEYS.join(", ")),
+                    )
                 })?;
                 let (value, after_value) = after_key.split_at(value_length(after_key));
-                let (key, value) = (format!("{PREFIX}{key}").into(), Bytes::copy_from_slice(value.trim_ascii()));
+                let (key, value) =
+                    (format!("{PREFIX}{key}").into(), Bytes::copy_from_slice(value.trim_ascii()));
                 entries.push(StringStringEntryProto { key: Some(key), value: Some(value) });
                 rest = after_value.get(1..).unwrap_or_default();
             }

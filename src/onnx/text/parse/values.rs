@@ -10,7 +10,9 @@ use crate::onnx::wire::AttributeType;
 use crate::onnx::wire::proto::tensor_proto::DataLocation;
 use crate::onnx::wire::proto::tensor_shape_proto::{Dimension, dimension};
 use crate::onnx::wire::proto::type_proto::{self, Value};
-use crate::onnx::wire::proto::{AttributeProto, SparseTensorProto, StringStringEntryProto, TensorProto, TensorShapeProto, TypeProto};
+use crate::onnx::wire::proto::{
+    AttributeProto, SparseTensorProto, StringStringEntryProto, TensorProto, TensorShapeProto, TypeProto,
+};
 
 /// An encoded tensor.
 pub(super) enum Literal {
@@ -39,7 +41,8 @@ impl Parser<'_> {
     }
 
     fn compound_type(&mut self) -> Result<Value> {
-        let inner = |parser: &mut Self| (!parser.sees(")")).then(|| parser.value_type().map(Box::new)).transpose();
+        let inner =
+            |parser: &mut Self| (!parser.sees(")")).then(|| parser.value_type().map(Box::new)).transpose();
         let word = self.word("a type")?;
         self.expect("(")?;
         let value = match word {
@@ -65,7 +68,11 @@ impl Parser<'_> {
             parser.sees_name().then(|| parser.dotted_name().map(|parts| parts.join(&b'.').into())).transpose()
         };
         let first = part(self)?;
-        Ok(if self.eat(",") { type_proto::Opaque { domain: first, name: part(self)? } } else { type_proto::Opaque { domain: None, name: first } })
+        Ok(if self.eat(",") {
+            type_proto::Opaque { domain: first, name: part(self)? }
+        } else {
+            type_proto::Opaque { domain: None, name: first }
+        })
     }
 
     fn element(&mut self) -> Result<i32> {
@@ -86,7 +93,10 @@ impl Parser<'_> {
             };
             Ok(Dimension { value, denotation: None })
         })?;
-        Ok(type_proto::Tensor { elem_type, shape: (!has_brackets || !dim.is_empty()).then_some(TensorShapeProto { dim }) })
+        Ok(type_proto::Tensor {
+            elem_type,
+            shape: (!has_brackets || !dim.is_empty()).then_some(TensorShapeProto { dim }),
+        })
     }
 
     /// The contents of a tensor of this type.
@@ -112,7 +122,9 @@ impl Parser<'_> {
     }
 
     fn fixed_dims(&self, shape: &Option<TensorShapeProto>) -> Result<Vec<i64>> {
-        let size = |dim: &Dimension| if let Some(dimension::Value::DimValue(size)) = dim.value { Some(size) } else { None };
+        let size = |dim: &Dimension| {
+            if let Some(dimension::Value::DimValue(size)) = dim.value { Some(size) } else { None }
+        };
         let dims = shape.as_ref().and_then(|shape| shape.dim.iter().map(size).collect());
         dims.ok_or_else(|| self.fault_at(self.at, "a tensor with contents needs a number for each dimension"))
     }
@@ -127,7 +139,10 @@ impl Parser<'_> {
             return Ok(encoded(&tensor));
         }
         if self.sees("{...}") {
-            return Err(self.fault_at(self.at, "these elements were left out for display. Save the model as .onnxtxt to get them"));
+            return Err(self.fault_at(
+                self.at,
+                "these elements were left out for display. Save the model as .onnxtxt to get them",
+            ));
         }
         match ElementType::from_code(ty.elem_type().into()) {
             Some(Float | Complex64) => tensor.float_data = self.numbers("a number")?,
@@ -135,7 +150,9 @@ impl Parser<'_> {
             Some(Int64) => tensor.int64_data = self.numbers("a whole number of 64 bits")?,
             Some(Uint32 | Uint64) => tensor.uint64_data = self.numbers("a whole number, 0 or more")?,
             Some(String) => tensor.string_data = self.list("{", "}", Self::string)?,
-            Some(Float16 | Bfloat16) => tensor.int32_data = self.numbers("an element's 16 bits as a whole number")?,
+            Some(Float16 | Bfloat16) => {
+                tensor.int32_data = self.numbers("an element's 16 bits as a whole number")?
+            }
             _ => tensor.int32_data = self.numbers("a whole number of 32 bits")?,
         }
         Ok(encoded(&tensor))
@@ -153,7 +170,8 @@ impl Parser<'_> {
     pub(super) fn attribute_named(&mut self, name: Bytes) -> Result<Bytes> {
         let mut attribute = AttributeProto { name: Some(name), ..AttributeProto::default() };
         if self.eat(":") {
-            let kind = AttributeType::from_str_name(&String::from_utf8_lossy(self.next_word()).to_uppercase());
+            let kind =
+                AttributeType::from_str_name(&String::from_utf8_lossy(self.next_word()).to_uppercase());
             attribute.set_type(kind.ok_or_else(|| self.expected("an attribute type such as `ints`"))?);
             self.word("an attribute type")?;
         }
@@ -180,7 +198,10 @@ impl Parser<'_> {
         let kind = if in_list { list } else { found };
         if stated != AttributeType::Undefined && stated != kind {
             let [stated, found] = [stated, found].map(|kind| kind.as_str_name().to_lowercase());
-            return Err(self.fault_at(start, format!("the attribute is of type {stated}, and this value of type {found}")));
+            return Err(self.fault_at(
+                start,
+                format!("the attribute is of type {stated}, and this value of type {found}"),
+            ));
         }
         attribute.set_type(kind);
         if !in_list {

@@ -11,7 +11,9 @@ use prost::Message;
 use super::{is_float_word, leading_word, starts_type};
 use crate::onnx::annotations::{NODE_KEYS, PREFIX};
 use crate::onnx::domain::DOMAIN;
-use crate::onnx::wire::proto::{AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, ValueInfoProto};
+use crate::onnx::wire::proto::{
+    AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, ValueInfoProto,
+};
 
 #[derive(Default)]
 struct Printer {
@@ -32,7 +34,9 @@ pub(super) fn model(encoded: &Bytes) -> Vec<u8> {
     printer.header(&model);
     model.graph.iter().for_each(|graph| printer.graph(graph));
     let functions = model.functions.iter().map(decoded::<FunctionProto>);
-    functions.filter(|function| function.domain() != DOMAIN.as_bytes()).for_each(|function| printer.function(&function));
+    functions
+        .filter(|function| function.domain() != DOMAIN.as_bytes())
+        .for_each(|function| printer.function(&function));
     printer.put("\n");
     printer.out
 }
@@ -56,7 +60,12 @@ impl Printer {
         self.out.resize(self.out.len() + 2 * self.depth, b' ');
     }
 
-    fn list<T>(&mut self, [open, between, close]: [&str; 3], items: impl IntoIterator<Item = T>, mut print: impl FnMut(&mut Self, T)) {
+    fn list<T>(
+        &mut self,
+        [open, between, close]: [&str; 3],
+        items: impl IntoIterator<Item = T>,
+        mut print: impl FnMut(&mut Self, T),
+    ) {
         self.put(open);
         for (index, item) in items.into_iter().enumerate() {
             self.put(if index > 0 { between } else { "" });
@@ -66,7 +75,12 @@ impl Printer {
     }
 
     /// As [`Printer::list`], with each item on a line of its own, one level deeper.
-    fn block<T>(&mut self, [open, between, close]: [&str; 3], items: impl IntoIterator<Item = T>, mut print: impl FnMut(&mut Self, T)) {
+    fn block<T>(
+        &mut self,
+        [open, between, close]: [&str; 3],
+        items: impl IntoIterator<Item = T>,
+        mut print: impl FnMut(&mut Self, T),
+    ) {
         self.depth += 1;
         self.list([open, between, ""], items, |printer, item| {
             printer.new_line();
@@ -151,7 +165,11 @@ impl Printer {
         self.name(graph.name());
         self.list([" (", ", ", ")"], &graph.input, Self::value_info);
         self.list([" => (", ", ", ")"], &graph.output, Self::value_info);
-        let weights = graph.initializer.iter().map(Entry::Dense).chain(graph.sparse_initializer.iter().map(Entry::Sparse));
+        let weights = graph
+            .initializer
+            .iter()
+            .map(Entry::Dense)
+            .chain(graph.sparse_initializer.iter().map(Entry::Sparse));
         self.body(weights.chain(graph.value_info.iter().map(Entry::Info)).collect(), &graph.node);
     }
 
@@ -183,7 +201,11 @@ impl Printer {
         self.names(["", ", ", " = "], &node.output);
         if !node.domain().is_empty() {
             let is_dotted = node.domain().split(|&byte| byte == b'.').all(is_plain);
-            if is_dotted { self.out.extend(node.domain()) } else { self.string(node.domain()) }
+            if is_dotted {
+                self.out.extend(node.domain())
+            } else {
+                self.string(node.domain())
+            }
             self.put(".");
         }
         self.name(node.op_type());
@@ -192,7 +214,8 @@ impl Printer {
             self.name(node.overload());
         }
         let attributes: Vec<AttributeProto> = node.attribute.iter().map(decoded).collect();
-        let has_graphs = attributes.iter().any(|attribute| attribute.g.is_some() || !attribute.graphs.is_empty());
+        let has_graphs =
+            attributes.iter().any(|attribute| attribute.g.is_some() || !attribute.graphs.is_empty());
         if !attributes.is_empty() && !has_graphs {
             self.list(["<", ", ", ">"], &attributes, Self::attribute);
         }
@@ -204,8 +227,14 @@ impl Printer {
     }
 
     fn annotations(&mut self, node: &NodeProto) {
-        let known = |key: &[u8]| NODE_KEYS.iter().find(|known| key.strip_prefix(PREFIX.as_bytes()) == Some(known.as_bytes()));
-        let entries: Vec<_> = node.metadata_props.iter().filter_map(|entry| Some((known(entry.key())?, entry.value()))).collect();
+        let known = |key: &[u8]| {
+            NODE_KEYS.iter().find(|known| key.strip_prefix(PREFIX.as_bytes()) == Some(known.as_bytes()))
+        };
+        let entries: Vec<_> = node
+            .metadata_props
+            .iter()
+            .filter_map(|entry| Some((known(entry.key())?, entry.value())))
+            .collect();
         if !entries.is_empty() {
             self.list(["  # ", ", ", ""], entries, |printer, (key, value)| {
                 printer.put(format_args!("{key}: "));

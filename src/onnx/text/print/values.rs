@@ -11,7 +11,9 @@ use crate::onnx::text::LISTS;
 use crate::onnx::wire::AttributeType;
 use crate::onnx::wire::proto::tensor_shape_proto::dimension;
 use crate::onnx::wire::proto::type_proto::Value;
-use crate::onnx::wire::proto::{AttributeProto, GraphProto, SparseTensorProto, TensorProto, TensorShapeProto, TypeProto};
+use crate::onnx::wire::proto::{
+    AttributeProto, GraphProto, SparseTensorProto, TensorProto, TensorShapeProto, TypeProto,
+};
 
 const BRACES: [&str; 3] = ["{", ",", "}"];
 const BRACKETS: [&str; 3] = ["[", ",", "]"];
@@ -44,7 +46,9 @@ impl Printer {
                 self.tensor_type(tensor.elem_type(), &tensor.shape);
                 self.put(")");
             }
-            Some(Value::OpaqueType(opaque)) => self.list(["opaque(", ", ", ")"], [opaque.domain(), opaque.name()], Self::name),
+            Some(Value::OpaqueType(opaque)) => {
+                self.list(["opaque(", ", ", ")"], [opaque.domain(), opaque.name()], Self::name)
+            }
         }
     }
 
@@ -98,7 +102,9 @@ impl Printer {
         self.put(")");
         naming(self, values.name());
         let parts = sparse.values.iter().chain(&sparse.indices);
-        self.list(["{", ", ", "}"], parts, |printer, part| printer.tensor(part, |printer, _| printer.put(" ")));
+        self.list(["{", ", ", "}"], parts, |printer, part| {
+            printer.tensor(part, |printer, _| printer.put(" "))
+        });
     }
 
     /// Prints the entries that the type's own field of `TensorProto` would have.
@@ -120,7 +126,9 @@ impl Printer {
             Some(Uint32) => self.integers::<u32>(raw),
             Some(Uint64) => self.integers::<u64>(raw),
             Some(Float6E2M3 | Float6E3M2) => {
-                let groups = raw.chunks(3).map(|group| group.iter().rfold(0, |bits, &byte| bits << 8 | u32::from(byte)));
+                let groups = raw
+                    .chunks(3)
+                    .map(|group| group.iter().rfold(0, |bits, &byte| bits << 8 | u32::from(byte)));
                 let entries = groups.flat_map(|bits| [0, 6, 12, 18].map(|shift| bits >> shift & 0x3f));
                 self.list(BRACES, entries.take(count), Self::put);
             }
@@ -154,19 +162,27 @@ impl Printer {
         let a = attribute;
         match kind {
             AttributeType::Undefined => {}
-            AttributeType::Int | AttributeType::Ints => self.list(brackets, a.i.iter().chain(&a.ints), Self::put),
-            AttributeType::Float | AttributeType::Floats => self.list(brackets, a.f.iter().chain(&a.floats).map(digits), Self::put),
+            AttributeType::Int | AttributeType::Ints => {
+                self.list(brackets, a.i.iter().chain(&a.ints), Self::put)
+            }
+            AttributeType::Float | AttributeType::Floats => {
+                self.list(brackets, a.f.iter().chain(&a.floats).map(digits), Self::put)
+            }
             AttributeType::String | AttributeType::Strings => {
                 self.list(brackets, a.s.iter().chain(&a.strings), |printer, text| printer.string(text));
             }
             AttributeType::Tensor | AttributeType::Tensors => {
-                self.list(brackets, a.t.iter().chain(&a.tensors), |printer, tensor| printer.tensor(tensor, Self::own_name));
+                self.list(brackets, a.t.iter().chain(&a.tensors), |printer, tensor| {
+                    printer.tensor(tensor, Self::own_name)
+                });
             }
             AttributeType::SparseTensor | AttributeType::SparseTensors => {
                 let tensors = a.sparse_tensor.iter().chain(&a.sparse_tensors);
                 self.list(brackets, tensors, |printer, tensor| printer.sparse(tensor, Self::own_name));
             }
-            AttributeType::Graph | AttributeType::Graphs => self.list(brackets, a.g.iter().chain(&a.graphs), Self::graph),
+            AttributeType::Graph | AttributeType::Graphs => {
+                self.list(brackets, a.g.iter().chain(&a.graphs), Self::graph)
+            }
             AttributeType::TypeProto | AttributeType::TypeProtos => {
                 self.list(brackets, a.tp.iter().chain(&a.type_protos), Self::value_type);
             }
@@ -181,7 +197,9 @@ fn shows_its_type(attribute: &AttributeProto) -> bool {
             AttributeType::Ints => !attribute.ints.is_empty(),
             AttributeType::Floats => !attribute.floats.is_empty(),
             AttributeType::Strings => !attribute.strings.is_empty(),
-            AttributeType::Graph => attribute.g.iter().all(|graph| is_plain(decoded::<GraphProto>(graph).name())),
+            AttributeType::Graph => {
+                attribute.g.iter().all(|graph| is_plain(decoded::<GraphProto>(graph).name()))
+            }
             kind => LISTS.iter().any(|(single, _)| *single == kind),
         }
 }
