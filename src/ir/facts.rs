@@ -123,6 +123,43 @@ impl Type {
         }
     }
 
+    /// What is true of a value that has one of the two types.
+    pub fn either(&self, other: &Type) -> Type {
+        match (self, other) {
+            (Type::Tensor { element: a, shape: x }, Type::Tensor { element: b, shape: y }) if a == b => {
+                let common = |(x, y): (&Dim, &Dim)| if x == y { x.clone() } else { Dim::UNKNOWN };
+                let shapes = x.as_ref().zip(y.as_ref()).filter(|(x, y)| x.len() == y.len());
+                Type::Tensor { element: *a, shape: shapes.map(|(x, y)| x.iter().zip(y).map(common).collect()) }
+            }
+            (Type::Sequence(a), Type::Sequence(b)) => Type::Sequence(Box::new(a.either(b))),
+            (Type::Optional(a), Type::Optional(b)) => Type::Optional(Box::new(a.either(b))),
+            (Type::Optional(a), b) | (b, Type::Optional(a)) => Type::Optional(Box::new(a.either(b))),
+            _ => Type::Unknown,
+        }
+    }
+
+    /// The shape of the tensor, also inside a sequence or an optional.
+    pub fn inner_shape_mut(&mut self) -> Option<&mut Option<Shape>> {
+        match self {
+            Type::Unknown => None,
+            Type::Tensor { shape, .. } => Some(shape),
+            Type::Sequence(item) | Type::Optional(item) => item.inner_shape_mut(),
+        }
+    }
+
+    /// The type with only those dimensions that pass the test, and the rest unknown.
+    pub fn keeping(mut self, keep: impl Fn(&Dim) -> bool) -> Type {
+        let dims = self.inner_shape_mut().into_iter().flatten().flatten();
+        dims.filter(|dim| !keep(dim)).for_each(|dim| *dim = Dim::UNKNOWN);
+        self
+    }
+
+    /// The type with not even a rank.
+    pub fn shapeless(mut self) -> Type {
+        self.inner_shape_mut().map(Option::take);
+        self
+    }
+
     /// Takes a declaration as true. Open dimensions become [`Dim::UNKNOWN`].
     pub fn from_declared(declared: &DeclaredType) -> Type {
         let inner =

@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use crate::ir::{Attributes, Dim, ElementType, Facts, ForeignOp, Node, Op, Tensor, Value};
 
+#[derive(Clone)]
 pub(crate) struct Call<'a> {
     pub op: Op,
     pub foreign: Option<&'a ForeignOp>,
@@ -41,5 +42,15 @@ impl<'a> Call<'a> {
 
     pub fn constant(&self, slot: usize) -> Option<&'a Tensor> {
         self.input(slot)?.constant()
+    }
+
+    /// The integer attribute of this name.
+    pub fn int(&self, name: &str, default: i64) -> i64 {
+        self.attributes.int(name).unwrap_or(default)
+    }
+
+    /// Whether the integer attribute of this name, 0 by default, is set.
+    pub fn flag(&self, name: &str) -> bool {
+        self.int(name, 0) != 0
     }
 }

@@ -1,12 +1,20 @@
 //! The operator table: what each operator does to types, to constants and to memory.
 
 mod call;
+mod contents;
+mod info;
+mod kernels;
 mod operands;
+mod plugins;
+mod rules;
+mod table;
+mod typing;
 
 pub(crate) use call::Call;
 pub(crate) use operands::{PadAmounts, SliceAxis, SliceRange, Window, WindowAxis, axis_in};
 
-use crate::ir::{Facts, Node, Op, Tensor};
+use crate::ir::{Bounds, Facts, Node, Op, Tensor, Type};
+use info::{Cost, OpInfo, Purity};
 
 /// Which outputs may share memory with which inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,23 +33,28 @@ pub(crate) enum AliasRule {
 }
 
 pub(crate) fn alias_rule(op: Op) -> AliasRule {
-    todo!("{op:?}")
+    table::info(op).alias
 }
 
 /// Whether each output element depends only on the input elements at its own, broadcast, index.
 pub(crate) fn is_elementwise(op: Op) -> bool {
-    todo!("{op:?}")
+    table::info(op).is_elementwise
 }
 
 /// Whether the first two inputs may be swapped.
 pub(crate) fn is_commutative(op: Op) -> bool {
-    todo!("{op:?}")
+    table::info(op).is_commutative
 }
 
 /// Whether equal inputs give equal outputs: the operator is known and not random, and so is all that
 /// its subgraphs hold.
 pub(crate) fn is_pure(node: Node) -> bool {
-    todo!("{node}")
+    let is_pure_itself = match table::info(node.op()).purity {
+        Purity::Pure => true,
+        Purity::RandomIf(slot) => node.input(slot).is_none_or(|mode| mode.ints().is_some_and(|mode| mode == [0])),
+        Purity::Random | Purity::Opaque => false,
+    };
+    is_pure_itself && node.subgraphs().all(|body| body.nodes().all(is_pure))
 }
 
 /// Whether the node may go when nothing reads it: neither it nor its subgraphs hold anything opaque.
@@ -53,18 +66,37 @@ pub(crate) fn is_removable(node: Node) -> bool {
 /// The facts of each output slot of an operator without subgraphs, small constant results included.
 /// An error says why the inputs cannot be valid.
 pub(crate) fn infer(call: &Call) -> Result<Vec<Facts>, String> {
-    Ok(vec![Facts::default(); call.output_count])
+    let info = entry(call);
+    let types = typing::output_types(&info, call)?;
+    Ok(contents::with_contents(&info, call, types))
 }
 
 /// Computes each output slot from constant inputs. It declines what it cannot match exactly, and any
 /// result of more than `most_bytes`.
 pub(crate) fn evaluate(call: &Call, most_bytes: u64) -> Option<Vec<Tensor>> {
-    let _ = (call, most_bytes);
-    None
+    let info = table::info(call.op);
+    let types = typing::output_types(&info, call).ok()?;
+    match info.kernel {
+        Some(kernel) => kernels::run(kernel, call, &types, most_bytes),
+        None => {
+            let outputs = contents::with_contents(&info, call, types);
+            let small = |facts: &Facts| facts.constant().filter(|known| known.byte_size() <= most_bytes).cloned();
+            outputs.iter().map(small).collect()
+        }
+    }
 }
 
 /// The arithmetic of one run within `bounds`: multiplications for convolutions and matrix products,
 /// output elements for other computing operators, and 0 for those that only move data.
-pub(crate) fn cost(call: &Call, outputs: &[&crate::ir::Type], bounds: &crate::ir::Bounds) -> Option<u64> {
-    todo!("{:?}", (call.op, outputs, bounds))
+pub(crate) fn cost(call: &Call, outputs: &[&Type], bounds: &Bounds) -> Option<u64> {
+    let arithmetic = match entry(call).cost {
+        Cost::Free => return Some(0),
+        Cost::PerOutput => outputs.first()?.count()?,
+        Cost::Products(products) => products(call, outputs.first()?.count()?)?,
+    };
+    Some(arithmetic.upper_bound(bounds)?.max(0) as u64)
+}
+
+fn entry(call: &Call) -> OpInfo {
+    plugins::info(call).unwrap_or_else(|| table::info(call.op))
 }

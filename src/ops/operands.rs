@@ -62,10 +62,15 @@ impl SliceAxis {
     /// known is [`Dim::UNKNOWN`].
     pub fn range(&self, size: &Dim) -> SliceRange {
         let (low, high) = if self.step > 0 { (0, size.clone()) } else { (-1, size - 1) };
+        let longest = size.known().unwrap_or(0).max(i32::MAX.into());
+        // ONNX Runtime runs backwards to the start where the standard gives nothing.
+        if self.step < 0 && (self.end == i64::MAX || self.end == i64::from(i32::MAX)) {
+            return SliceRange { first: Dim::UNKNOWN, count: Dim::UNKNOWN };
+        }
         let clamp = |index: &Dim, low: i64| match index.known() {
             // No axis is this long, so these are exporters' ways of writing "to the end".
-            Some(far) if far >= 1 << 62 => high.clone(),
-            Some(far) if far <= -(1 << 62) => high.min(&low.into()),
+            Some(far) if far >= longest => high.clone(),
+            Some(far) if far < -longest => high.min(&low.into()),
             _ if index.is_at_most(&(-1).into()) => (index + size).max(&low.into()).min(&high),
             _ if Dim::from(0).is_at_most(index) => index.min(&high),
             _ => Dim::UNKNOWN,
@@ -89,6 +94,7 @@ impl<'a> Call<'a> {
     pub fn list(&self, name: &str, slot: usize) -> Option<Option<Vec<Dim>>> {
         match (self.attributes.ints(name), self.input(slot)) {
             (Some(values), _) => Some(Some(values.iter().map(|&value| value.into()).collect())),
+            (None, Some(facts)) if facts.ty.shape().is_some_and(|shape| shape == [0]) => Some(Some(Vec::new())),
             (None, Some(facts)) => facts.elements().map(Some),
             (None, None) => Some(None),
         }
@@ -181,13 +187,18 @@ impl<'a> Call<'a> {
         fill_is_zero && self.attributes.string("mode").is_none_or(|mode| mode == "constant")
     }
 
+    /// Whether this is the operator, or its namesake in another domain.
+    fn is_named(&self, op: Op) -> bool {
+        self.op == op || self.foreign.is_some_and(|foreign| foreign.name == op.name())
+    }
+
     /// The geometry of a convolution or a pool. Its numbers are small enough to multiply.
     pub fn window(&self) -> Option<Window<'a>> {
         const LARGEST: i64 = 1 << 30;
         let kernel: Vec<i64> = match self.attributes.ints("kernel_shape") {
             Some(kernel) => kernel.to_vec(),
             None => {
-                let weights = self.shape(if self.op == Op::QLinearConv { 3 } else { 1 })?;
+                let weights = self.shape(if self.is_named(Op::QLinearConv) { 3 } else { 1 })?;
                 weights.get(2..)?.iter().map(Dim::known).collect::<Option<_>>()?
             }
         };

@@ -32,7 +32,8 @@ pub struct Dim(Form);
 #[derive(Clone)]
 enum Form {
     Known(i64),
-    Expression(Arc<Polynomial>),
+    /// The flag says that the value is not negative, though the expression alone does not show it.
+    Expression(Arc<Polynomial>, bool),
     Unknown,
 }
 
@@ -68,6 +69,14 @@ impl Dim {
         matches!(self.0, Form::Unknown)
     }
 
+    /// The same value, now known not to be negative: `n - 2`, once it is the size of a tensor.
+    pub(crate) fn as_size(&self) -> Dim {
+        match &self.0 {
+            Form::Expression(polynomial, _) => Dim(Form::Expression(polynomial.clone(), true)),
+            _ => self.clone(),
+        }
+    }
+
     /// The symbol, if the expression is nothing more.
     pub(crate) fn symbol(&self) -> Option<&Symbol> {
         if let Atom::Symbol(symbol) = self.atom()? { Some(symbol) } else { None }
@@ -80,7 +89,7 @@ impl Dim {
     /// Every symbol in the expression, some perhaps more than once.
     pub(crate) fn symbols(&self) -> Vec<&Symbol> {
         let mut found = Vec::new();
-        if let Form::Expression(polynomial) = &self.0 {
+        if let Form::Expression(polynomial, _) = &self.0 {
             polynomial.collect_symbols(&mut found);
         }
         found
@@ -134,19 +143,19 @@ impl Dim {
     /// The expression with some of its symbols replaced.
     pub(crate) fn substitute(&self, replacement: &dyn Fn(&Symbol) -> Option<Dim>) -> Dim {
         match &self.0 {
-            Form::Expression(polynomial) => polynomial.substitute(replacement),
+            Form::Expression(polynomial, _) => polynomial.substitute(replacement),
             _ => self.clone(),
         }
     }
 
     fn atom(&self) -> Option<&Atom> {
-        if let Form::Expression(polynomial) = &self.0 { polynomial.atom() } else { None }
+        if let Form::Expression(polynomial, _) = &self.0 { polynomial.atom() } else { None }
     }
 
     fn polynomial(&self) -> Option<Polynomial> {
         match &self.0 {
             Form::Known(value) => Some(Polynomial::constant(*value)),
-            Form::Expression(polynomial) => Some(Polynomial::clone(polynomial)),
+            Form::Expression(polynomial, _) => Some(Polynomial::clone(polynomial)),
             Form::Unknown => None,
         }
     }
@@ -207,7 +216,7 @@ impl PartialEq for Dim {
     fn eq(&self, other: &Self) -> bool {
         match (&self.0, &other.0) {
             (Form::Known(a), Form::Known(b)) => a == b,
-            (Form::Expression(a), Form::Expression(b)) => a == b,
+            (Form::Expression(a, _), Form::Expression(b, _)) => a == b,
             _ => false,
         }
     }
@@ -223,7 +232,7 @@ impl Hash for Dim {
     fn hash<H: Hasher>(&self, state: &mut H) {
         match &self.0 {
             Form::Known(value) => value.hash(state),
-            Form::Expression(polynomial) => polynomial.hash(state),
+            Form::Expression(polynomial, _) => polynomial.hash(state),
             Form::Unknown => {}
         }
     }
@@ -233,7 +242,7 @@ impl fmt::Display for Dim {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Form::Known(value) => write!(f, "{value}"),
-            Form::Expression(polynomial) => write!(f, "{polynomial}"),
+            Form::Expression(polynomial, _) => write!(f, "{polynomial}"),
             Form::Unknown => write!(f, "?"),
         }
     }

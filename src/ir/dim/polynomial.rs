@@ -64,7 +64,7 @@ impl Polynomial {
         match self.known() {
             Some(value) => Dim::from(value),
             None if self.length() > LONGEST => Dim::UNKNOWN,
-            None => Dim(Form::Expression(Arc::new(self))),
+            None => Dim(Form::Expression(Arc::new(self), false)),
         }
     }
 

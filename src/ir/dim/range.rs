@@ -23,11 +23,16 @@ impl Dim {
         i64::try_from(self.interval(&Bounds::new()).low).ok()
     }
 
+    pub(crate) fn is_at_least(&self, least: i64) -> bool {
+        self.lower_bound().is_some_and(|low| low >= least)
+    }
+
     /// Whether `self <= other` is proved for every run.
     pub(crate) fn is_at_most(&self, other: &Dim) -> bool {
         match (self.known(), other.known()) {
             (Some(a), Some(b)) => return a <= b,
             (_, Some(i64::MAX)) | (Some(i64::MIN), _) => return true,
+            (Some(a), None) if other.lower_bound().is_some_and(|low| a <= low) => return true,
             _ => {}
         }
         if (other - self).lower_bound().is_some_and(|gap| gap >= 0) {
@@ -47,7 +52,10 @@ impl Dim {
     fn interval(&self, bounds: &Bounds) -> Interval {
         match &self.0 {
             Form::Known(value) => Interval::point(*value),
-            Form::Expression(polynomial) => of_polynomial(polynomial, bounds),
+            Form::Expression(polynomial, is_size) => {
+                let Interval { low, high } = of_polynomial(polynomial, bounds);
+                Interval { low: if *is_size { low.max(0) } else { low }, high }
+            }
             Form::Unknown => Interval::EVERYTHING,
         }
     }

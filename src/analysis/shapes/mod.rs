@@ -1,20 +1,27 @@
 //! Infers the facts of values from those of graph inputs and weights.
 
+mod control;
+mod function;
+mod walk;
+
 use crate::ir::{Dim, Facts, Node, Symbol, Type, Value, ValueId};
-use crate::ops::{self, Call};
+use walk::Walk;
 
 /// The facts of a node's outputs, and of every value inside its subgraphs, given the facts that the
 /// model has for what the node reads. It never fails: what cannot be inferred is unknown.
 pub(crate) fn infer_node(node: Node) -> Vec<(ValueId, Facts)> {
-    let inferred = ops::infer(&Call::of(node)).unwrap_or_default();
-    let outputs = node.outputs().zip(inferred).filter_map(|(output, facts)| Some((output?.id(), facts)));
-    outputs.map(|(value, facts)| (value, with_named_axes(value, facts))).collect()
+    let mut walk = Walk::default();
+    let outputs = walk.outputs_of(node);
+    let mut found = walk.into_found();
+    found.extend(outputs);
+    found
 }
 
 /// The facts of an input of the main graph or of a function.
 pub(crate) fn input_facts(input: Value) -> Facts {
-    let declared = input.declared().and_then(|declared| declared.ty.as_ref());
-    with_named_axes(input.id(), declared.map_or(Type::Unknown, Type::from_declared).into())
+    // Each call of a function may pass other shapes.
+    let ty = if input.graph().is_main() { declared_type(input) } else { declared_type(input).shapeless() };
+    with_named_axes(input.id(), ty.into())
 }
 
 /// Gives each unknown dimension a symbol of its own, so that it equals itself downstream.
@@ -25,4 +32,12 @@ pub(crate) fn with_named_axes(value: ValueId, mut facts: Facts) -> Facts {
         }
     }
     facts
+}
+
+fn declared_type(value: Value) -> Type {
+    match value.declared().and_then(|declared| declared.ty.as_ref()).map_or(Type::Unknown, Type::from_declared) {
+        tensor @ Type::Tensor { .. } => tensor,
+        // The items of a sequence differ in size though the declaration gives them one name.
+        container => container.keeping(|dim| dim.known().is_some()),
+    }
 }

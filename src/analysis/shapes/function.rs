@@ -1,0 +1,75 @@
+//! Infers the results of a call by walking the function's body with the call's facts and attributes.
+
+use rustc_hash::FxHashSet;
+
+use super::walk::Walk;
+use crate::ir::{Attributes, Facts, Function, GraphId, NamedAttribute, Node, Op, Rare, Value, ValueId};
+
+/// Calls nested deeper give unknown results.
+const DEEPEST_CALL: usize = 32;
+/// So do the calls left once one outermost call has visited this many nodes. Functions that each call the
+/// next twice would otherwise take exponential time.
+const MOST_STEPS: usize = 100_000;
+
+#[derive(Default)]
+pub(super) struct Frame {
+    /// The bodies of the functions that are being called, outermost first.
+    stack: Vec<GraphId>,
+    /// The attributes of the innermost call, defaults included.
+    arguments: Attributes,
+    /// The formal inputs for which that call passes nothing.
+    omitted: FxHashSet<ValueId>,
+}
+
+impl Frame {
+    pub fn is_call(&self) -> bool {
+        !self.stack.is_empty()
+    }
+
+    pub fn omits(&self, value: Value) -> bool {
+        self.omitted.contains(&value.id())
+    }
+
+    /// The operator and attributes of a node that refers to attributes of the call.
+    pub fn resolve(&self, node: Node) -> Option<(Op, Attributes)> {
+        let foreign = node.foreign().filter(|_| self.is_call() && refers_to_caller(node.attributes()))?;
+        let resolved = |attribute: &NamedAttribute| match attribute.value.rare() {
+            Some(Rare::Reference { name, .. }) => {
+                let given = self.arguments.iter().find(|given| given.name == *name)?;
+                Some(NamedAttribute { value: given.value.clone(), ..attribute.clone() })
+            }
+            _ => Some(attribute.clone()),
+        };
+        let attributes = Attributes(node.attributes().iter().filter_map(resolved).collect());
+        let is_standard = foreign.domain.is_empty() && node.callee().is_none() && !refers_to_caller(&attributes);
+        let op = Op::resolve(foreign.name.as_bytes(), node.opset()).filter(|_| is_standard);
+        Some((op.unwrap_or(Op::Other), attributes))
+    }
+}
+
+fn refers_to_caller(attributes: &Attributes) -> bool {
+    attributes.iter().any(|attribute| matches!(attribute.value.rare(), Some(Rare::Reference { .. })))
+}
+
+impl Walk {
+    /// The results, and whether an opaque operator had a part in them.
+    pub fn call(&mut self, node: Node, function: &Function, attributes: &Attributes) -> (Vec<Facts>, bool) {
+        let (stack, body) = (&self.frame.stack, node.model().graph(function.body));
+        let steps = if self.frame.is_call() { self.steps } else { 0 };
+        if stack.len() >= DEEPEST_CALL || stack.contains(&function.body) || steps > MOST_STEPS {
+            return (Vec::new(), false);
+        }
+        // Of two attributes with one name, the first counts.
+        let arguments = Attributes(attributes.iter().chain(function.defaults.iter()).cloned().collect());
+        let is_omitted = |slot: usize| node.input(slot).is_none_or(|input| self.frame.omits(input));
+        let omitted = body.inputs().enumerate().filter(|(slot, _)| is_omitted(*slot));
+        let omitted = omitted.map(|(_, input)| input.id()).collect();
+        let mut inner = Walk::default();
+        inner.frame = Frame { stack: [stack.as_slice(), &[function.body]].concat(), arguments, omitted };
+        inner.steps = steps;
+        let inputs = node.inputs().map(|input| input.map(|input| self.facts(input).clone()).unwrap_or_default());
+        let results = inner.enter(body, inputs.collect());
+        self.steps = inner.steps;
+        (results, inner.met_opaque)
+    }
+}

@@ -1,0 +1,56 @@
+//! Kernels that make a tensor from a description.
+
+use super::Wanted;
+use super::number::Number;
+use crate::ir::{Attribute, ElementType, Tensor, TensorData, Text};
+use crate::ops::Call;
+
+/// The value of a `Constant`, unless it is sparse.
+pub fn stated_value(call: &Call) -> Option<Tensor> {
+    let strings = |dims: &[u64], texts: &[Text]| Tensor::from_data(ElementType::String, dims, TensorData::Strings(texts.into()));
+    let stated = call.attributes.iter().find(|attribute| attribute.name.as_bytes().starts_with(b"value"))?;
+    match &stated.value {
+        Attribute::Tensor(tensor) => Some(tensor.clone()),
+        Attribute::Int(value) => Some(Tensor::scalar(*value)),
+        Attribute::Ints(values) => Some(Tensor::vector(values.clone())),
+        Attribute::Float(value) => Some(Tensor::scalar(*value)),
+        Attribute::Floats(values) => Some(Tensor::vector(values.clone())),
+        Attribute::String(text) => strings(&[], std::slice::from_ref(text)),
+        Attribute::Strings(texts) => strings(&[texts.len() as u64], texts),
+        _ => None,
+    }
+}
+
+pub fn constant(call: &Call, _: &Wanted) -> Option<Tensor> {
+    stated_value(call)
+}
+
+pub fn fill(call: &Call, wanted: &Wanted) -> Option<Tensor> {
+    let value = match call.attributes.tensor("value") {
+        Some(value) => value.bytes().filter(|bytes| Some(bytes.len()) == value.element().width())?,
+        None => &[0; 4],
+    };
+    wanted.of_bytes(value.repeat(wanted.count()))
+}
+
+pub fn eye(call: &Call, wanted: &Wanted) -> Option<Tensor> {
+    let &[_, columns] = wanted.dims.as_slice() else { return None };
+    let mut one = Vec::new();
+    i128::write(&[1], wanted.element, &mut one)?;
+    let mut bytes = vec![0; wanted.count() * one.len()];
+    for (row, index) in bytes.chunks_exact_mut(columns as usize * one.len()).zip(0i64..) {
+        let column = usize::try_from(index.saturating_add(call.int("k", 0))).unwrap_or(usize::MAX);
+        if let Some(element) = row.chunks_exact_mut(one.len()).nth(column) {
+            element.copy_from_slice(&one);
+        }
+    }
+    wanted.of_bytes(bytes)
+}
+
+pub fn range(call: &Call, wanted: &Wanted) -> Option<Tensor> {
+    if let (Some(start), Some(delta)) = (call.float_scalar(0), call.float_scalar(2)) {
+        return wanted.of_numbers(&(0..wanted.count()).map(|step| start + step as f64 * delta).collect::<Vec<_>>());
+    }
+    let (start, delta) = (i128::from(call.scalar(0).known()?), i128::from(call.scalar(2).known()?));
+    wanted.of_numbers(&(0..wanted.count()).map(|step| start + step as i128 * delta).collect::<Vec<_>>())
+}

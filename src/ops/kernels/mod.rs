@@ -1,0 +1,105 @@
+//! Kernels that compute an operator on constants, a file per family.
+//!
+//! A kernel runs after the shape rule has accepted the inputs, and gives `None` to decline.
+
+pub(super) mod arithmetic;
+pub(super) mod create;
+pub(super) mod index;
+pub(super) mod layout;
+pub(super) mod math;
+pub(super) mod matrix;
+mod number;
+pub(super) mod reduce;
+mod strided;
+
+pub(super) use number::holds;
+pub(super) use strided::broadcast_places;
+
+use super::Call;
+use super::info::Kernel;
+use crate::ir::{ElementType, Tensor, Type};
+use number::Number;
+
+/// No kernel takes on more operations than this.
+const MOST_WORK: u64 = 1 << 30;
+
+/// The type of a tensor that a kernel is to make.
+pub(super) struct Wanted {
+    pub element: ElementType,
+    pub dims: Vec<u64>,
+}
+
+impl Wanted {
+    pub fn of(ty: &Type) -> Option<Self> {
+        let dims = ty.fixed_shape().filter(|dims| Tensor::count_of(dims).is_some())?;
+        Some(Wanted { element: ty.element()?, dims })
+    }
+
+    pub fn count(&self) -> usize {
+        product(&self.dims)
+    }
+
+    fn bytes(&self) -> Option<u64> {
+        self.element.bytes_for(self.count() as u64)
+    }
+
+    fn of_bytes(&self, bytes: Vec<u8>) -> Option<Tensor> {
+        Tensor::from_bytes(self.element, &self.dims, bytes.into())
+    }
+
+    pub fn of_numbers<N: Number>(&self, numbers: &[N]) -> Option<Tensor> {
+        let mut bytes = Vec::new();
+        N::write(numbers, self.element, &mut bytes)?;
+        self.of_bytes(bytes)
+    }
+}
+
+pub(super) fn run(kernel: Kernel, call: &Call, types: &[Type], most_bytes: u64) -> Option<Vec<Tensor>> {
+    let only = || if let [only] = types { Wanted::of(only) } else { None };
+    let fits = |wanted: &Wanted| wanted.bytes().is_some_and(|bytes| bytes <= most_bytes.min(isize::MAX as u64));
+    let result = match kernel {
+        Kernel::Shared(kernel) => kernel(call, &only()?),
+        Kernel::One(kernel) => match only().filter(fits)? {
+            // Nothing is computed, however long the other axes are.
+            empty if empty.count() == 0 => empty.of_bytes(Vec::new()),
+            wanted => kernel(call, &wanted),
+        },
+        Kernel::Sizing(kernel) => kernel(call, most_bytes).filter(|_| types.len() == 1),
+        Kernel::Several(kernel) => {
+            return kernel(call, &types.iter().map(|ty| Wanted::of(ty).filter(fits)).collect::<Option<Vec<_>>>()?);
+        }
+    };
+    Some(vec![result?])
+}
+
+fn product(dims: &[u64]) -> usize {
+    dims.iter().product::<u64>() as usize
+}
+
+/// The number of elements before an axis, along it, and after it.
+fn around(dims: &[u64], axis: usize) -> (usize, usize, usize) {
+    (product(&dims[..axis]), dims[axis] as usize, product(&dims[axis + 1..]))
+}
+
+/// A constant input of whole-byte elements.
+#[derive(Clone, Copy)]
+struct Operand<'a> {
+    bytes: &'a [u8],
+    width: usize,
+    dims: &'a [u64],
+}
+
+impl<'a> Operand<'a> {
+    fn of(tensor: &'a Tensor) -> Option<Self> {
+        Some(Operand { bytes: tensor.bytes()?, width: tensor.element().width()?, dims: tensor.dims() })
+    }
+
+    fn at(call: &Call<'a>, slot: usize) -> Option<Self> {
+        Self::of(call.constant(slot)?)
+    }
+
+    /// The bytes of `count` elements, from element number `first` on.
+    fn run(self, first: usize, count: usize) -> &'a [u8] {
+        &self.bytes[first * self.width..][..count * self.width]
+    }
+}

@@ -1,0 +1,260 @@
+//! One entry for each operator of the default domain.
+
+use super::contents::{self as symbolic, Follow};
+use super::info::Element::{By, Common, Is, Missing, Named, Of};
+use super::info::{Element, Kernel, OpInfo, Purity, Slots, Types};
+use super::kernels::{self, arithmetic, math};
+use super::rules::{self, Ruled, attention, create, index, layout, matrix, reduce, sequence, signal, window};
+use super::{AliasRule, Call};
+use crate::ir::{ElementType, Op, Shape, Type};
+
+const BOOL: &[Element] = &[Is(ElementType::Bool)];
+const INT32: &[Element] = &[Is(ElementType::Int32)];
+const INT64: &[Element] = &[Is(ElementType::Int64)];
+const WITH_INDICES: &[Element] = &[Common, Is(ElementType::Int64)];
+const DTYPE_OR_INPUT: &[Element] = &[Named("dtype", &Common)];
+const DTYPE_OR_FLOAT: &[Element] = &[Named("dtype", &FLOAT)];
+const SIGNAL: &[Element] = &[Named("output_datatype", &FLOAT)];
+pub(super) const FLOAT: Element = Is(ElementType::Float);
+const MOVES_FIRST: Follow = Follow::Moves(Slots::Only(&[0]));
+
+pub(super) fn shaped(required: usize, rule: fn(&Call) -> Ruled<Shape>) -> OpInfo {
+    OpInfo::new(required, Types::Shape(rule))
+}
+
+pub(super) fn several(required: usize, rule: fn(&Call) -> Ruled<Vec<Shape>>) -> OpInfo {
+    OpInfo::new(required, Types::Shapes(rule))
+}
+
+fn container(required: usize, rule: fn(&Call) -> Ruled<Vec<Type>>) -> OpInfo {
+    OpInfo::new(required, Types::Any(rule)).alike(&[]).free()
+}
+
+/// The output has the shape of input 0.
+pub(super) fn like_first(required: usize) -> OpInfo {
+    shaped(required, rules::like_first)
+}
+
+fn unary() -> OpInfo {
+    like_first(1).elementwise().overwrites_first()
+}
+
+fn broadcasting(required: usize) -> OpInfo {
+    shaped(required, rules::broadcast_inputs).all_alike().elementwise().alias(AliasRule::OverwritesAny)
+}
+
+fn comparison() -> OpInfo {
+    broadcasting(2).gives(BOOL).folds(arithmetic::compare).follows(Follow::Each(symbolic::compare))
+}
+
+fn moving(required: usize, rule: fn(&Call) -> Ruled<Shape>) -> OpInfo {
+    shaped(required, rule).free().follows(MOVES_FIRST)
+}
+
+fn reshaping(rule: fn(&Call) -> Ruled<Shape>) -> OpInfo {
+    moving(1, rule).kernel(Kernel::Shared(kernels::layout::reshape)).alias(AliasRule::Reshapes)
+}
+
+fn reduction() -> OpInfo {
+    shaped(1, reduce::reduce).folds(kernels::reduce::reduce)
+}
+
+fn scatter() -> OpInfo {
+    like_first(3).alike(&[0, 2]).free().overwrites_first()
+}
+
+pub(super) fn info(op: Op) -> OpInfo {
+    use Op::*;
+    let exact = |info: OpInfo| info.folds(arithmetic::combine).follows(Follow::Each(symbolic::arithmetic));
+    match op {
+        // Elementwise
+        Abs | Neg | Not | Relu | Sign => unary().folds(math::unary).follows(Follow::Each(symbolic::unary)),
+        Acos | Acosh | Asin | Asinh | Atan | Atanh | BitwiseNot | Ceil | Celu | Cos | Cosh | Elu | Erf
+        | Exp | Floor | Gelu | HardSigmoid | HardSwish | LeakyRelu | Log | Mish | Reciprocal | Round
+        | Selu | Sigmoid | Sin | Sinh | Softplus | Softsign | Sqrt | Swish | Tan | Tanh | ThresholdedRelu => {
+            unary().folds(math::unary)
+        }
+        Expm1 | Log1p => like_first(1).elementwise().folds(math::unary),
+        Shrink => unary(),
+        IsInf | IsNaN => unary().gives(BOOL).folds(math::unary),
+        Add | And | Mul | Or | Xor => exact(broadcasting(2)).commutative(),
+        Max | Min | Sum => exact(broadcasting(1)).commutative(),
+        Div | Mod | Sub => exact(broadcasting(2)),
+        Mean => broadcasting(1).commutative().folds(arithmetic::combine),
+        BitwiseAnd | BitwiseOr | BitwiseXor => broadcasting(2).commutative().folds(arithmetic::combine),
+        BitShift | PRelu => broadcasting(2).folds(arithmetic::combine),
+        Pow => broadcasting(2).alike(&[0]).folds(arithmetic::power),
+        GeGLU | StringConcat | SwiGLU => broadcasting(2).alias(AliasRule::None),
+        Equal => comparison().commutative(),
+        Greater | GreaterOrEqual | Less | LessOrEqual => comparison(),
+        Where => broadcasting(3).alike(&[1, 2]).folds(arithmetic::select).follows(Follow::Each(symbolic::select)),
+        Clip => unary().all_alike().folds(arithmetic::clip).follows(Follow::Whole(symbolic::clip)),
+        RegexFullMatch => like_first(1).elementwise().gives(BOOL),
+
+        // Conversions
+        Cast => unary().gives(&[Named("to", &Missing)]).folds(math::cast).follows(Follow::Whole(symbolic::cast)),
+        CastLike => like_first(2)
+            .gives(&[Of(1)])
+            .overwrites_first()
+            .folds(math::cast)
+            .follows(Follow::Whole(symbolic::cast)),
+        BitCast => like_first(1).elementwise().gives(&[Named("to", &Missing)]).free(),
+        QuantizeLinear => like_first(2).gives(&[By(rules::quantized)]).overwrites_first(),
+        DequantizeLinear => like_first(2).gives(&[Named("output_dtype", &Of(1))]).overwrites_first(),
+        DynamicQuantizeLinear => several(1, rules::with_scalars)
+            .gives(&[Is(ElementType::Uint8), FLOAT, Is(ElementType::Uint8)]),
+        DequantizePacked => shaped(1, create::of_attribute).gives(&[Named("output_dtype", &FLOAT)]),
+        Pack => shaped(1, signal::pack).gives(&[Named("output_type", &Is(ElementType::Uint8))]),
+        Unpack => shaped(2, signal::unpack).gives(&[Is(ElementType::Uint8)]),
+
+        // New tensors
+        Constant => container(0, create::constant).kernel(Kernel::Shared(kernels::create::constant)),
+        ConstantOfShape => shaped(1, create::of_shape)
+            .gives(&[By(create::fill_element)])
+            .free()
+            .folds(kernels::create::fill),
+        EyeLike => like_first(1).gives(DTYPE_OR_INPUT).free().folds(kernels::create::eye),
+        Range => shaped(3, create::range).all_alike().folds(kernels::create::range),
+        OneHot => shaped(3, create::one_hot).gives(&[Of(2)]),
+        Shape => shaped(1, create::shape).gives(INT64).free().follows(Follow::Whole(symbolic::shape)),
+        Size => shaped(1, rules::scalar).gives(INT64).free().follows(Follow::Whole(symbolic::size)),
+
+        // Random
+        Bernoulli | RandomNormalLike | RandomUniformLike => {
+            like_first(1).gives(DTYPE_OR_INPUT).purity(Purity::Random)
+        }
+        RandomNormal | RandomUniform => {
+            shaped(0, create::of_attribute).gives(DTYPE_OR_FLOAT).purity(Purity::Random)
+        }
+        Multinomial => shaped(1, create::multinomial)
+            .gives(&[Named("dtype", &Is(ElementType::Int32))])
+            .purity(Purity::Random),
+        Dropout => like_first(1).gives(&[Common, By(rules::mask)]).purity(Purity::RandomIf(2)).overwrites_first(),
+
+        // Movement
+        Identity => OpInfo { types: Types::Any(sequence::same), ..reshaping(rules::like_first) }.elementwise(),
+        Flatten => reshaping(layout::flatten),
+        Reshape => OpInfo { required: 2, ..reshaping(layout::reshape) },
+        Squeeze => reshaping(layout::squeeze),
+        Unsqueeze => reshaping(layout::unsqueeze),
+        Transpose => moving(1, layout::transpose).folds(kernels::layout::transpose).alias(AliasRule::Selects),
+        Slice => moving(1, layout::slice).folds(kernels::layout::slice).alias(AliasRule::Selects),
+        Expand => moving(2, layout::expand).folds(kernels::layout::expand),
+        Tile => moving(2, layout::tile).folds(kernels::layout::tile),
+        Concat => moving(1, layout::concat)
+            .all_alike()
+            .follows(Follow::Moves(Slots::All))
+            .folds(kernels::layout::concat)
+            .alias(AliasRule::Concatenates),
+        Split => several(1, layout::split)
+            .free()
+            .follows(MOVES_FIRST)
+            .kernel(Kernel::Several(kernels::layout::split))
+            .alias(AliasRule::Splits),
+        Pad => shaped(1, layout::pad).alike(&[0, 2]).free().folds(kernels::index::pad),
+        CenterCropPad => shaped(2, layout::center_crop_pad).free(),
+        DepthToSpace => shaped(1, layout::depth_to_space).free(),
+        SpaceToDepth => shaped(1, layout::space_to_depth).free(),
+        ReverseSequence => like_first(2).free(),
+        Trilu => like_first(1).free().overwrites_first().folds(kernels::index::triangle),
+
+        // Indexing
+        Gather => moving(2, index::gather).folds(kernels::index::gather).alias(AliasRule::Selects),
+        GatherElements => moving(2, index::gather_elements).folds(kernels::index::gather_elements),
+        GatherND => moving(2, index::gather_nd).folds(kernels::index::gather_nd),
+        Scatter | ScatterElements => scatter().folds(kernels::index::scatter_elements),
+        ScatterND => {
+            scatter().folds(kernels::index::scatter_nd).follows(Follow::Moves(Slots::Only(&[0, 2])))
+        }
+        TensorScatter => like_first(2).alike(&[0, 1]).free().overwrites_first(),
+        Compress => shaped(2, index::compress).free(),
+        NonZero => shaped(1, index::non_zero).gives(INT64).kernel(Kernel::Sizing(kernels::index::non_zero)),
+        NonMaxSuppression => shaped(2, index::selected_boxes).gives(INT64),
+        TopK => shaped(1, index::top_k).gives(WITH_INDICES),
+        Unique => several(1, index::unique).gives(WITH_INDICES),
+
+        // Reductions and normalisations
+        ReduceL1 | ReduceL2 | ReduceLogSum | ReduceLogSumExp | ReduceMean | ReduceSumSquare => reduction(),
+        ReduceMax | ReduceMin | ReduceProd | ReduceSum => reduction().follows(Follow::Whole(symbolic::reduce)),
+        ArgMax | ArgMin => shaped(1, reduce::arg_extreme).gives(INT64).folds(kernels::reduce::arg_extreme),
+        CumProd | CumSum => like_first(2).overwrites_first().folds(kernels::reduce::accumulate),
+        Hardmax | LogSoftmax | LpNormalization | MeanVarianceNormalization | Softmax => {
+            like_first(1).overwrites_first()
+        }
+        LogCumSumExp | LRN => like_first(1),
+        GroupNormalization | InstanceNormalization => like_first(3).overwrites_first(),
+        BatchNormalization => several(5, reduce::batch_statistics).gives(&[Common, Of(3)]).overwrites_first(),
+        LayerNormalization => several(2, reduce::layer_statistics)
+            .gives(&[Common, Named("stash_type", &FLOAT)])
+            .overwrites_first(),
+        RMSNormalization => like_first(2).gives(&[Of(1)]).overwrites_first(),
+        NegativeLogLikelihoodLoss | SoftmaxCrossEntropyLoss => several(2, reduce::loss),
+
+        // Matrices
+        MatMul => shaped(2, matrix::product::<1>)
+            .all_alike()
+            .multiplies(matrix::row_products)
+            .folds(kernels::matrix::product),
+        MatMulInteger => shaped(2, matrix::product::<1>).gives(INT32).multiplies(matrix::row_products),
+        QLinearMatMul => shaped(8, matrix::product::<3>).gives(&[Of(7)]).multiplies(matrix::row_products),
+        Gemm => shaped(2, matrix::gemm::<1>)
+            .alike(&[0, 1])
+            .multiplies(matrix::gemm_products)
+            .folds(kernels::matrix::gemm),
+        GroupedMatMul => shaped(3, matrix::grouped).multiplies(matrix::row_products),
+        Einsum => shaped(1, matrix::einsum).all_alike().multiplies(matrix::einsum_products),
+        Det => shaped(1, matrix::determinant),
+
+        // Attention and recurrence
+        Attention => several(3, attention::attention)
+            .gives(&[Common, Common, Of(2), Common])
+            .multiplies(attention::attention_products),
+        LinearAttention => several(3, attention::linear).gives(&[Common, By(attention::state_element)]),
+        CausalConvWithState => several(2, attention::causal_conv),
+        RotaryEmbedding => like_first(3),
+        GRU | LSTM | RNN => several(3, attention::recurrent).multiplies(attention::recurrent_products),
+
+        // Windows and images
+        Conv => shaped(2, window::conv::<1>).all_alike().multiplies(window::conv_products::<1>),
+        ConvInteger => shaped(2, window::conv::<1>).gives(INT32).multiplies(window::conv_products::<1>),
+        QLinearConv => shaped(8, window::conv::<3>).gives(&[Of(7)]).multiplies(window::conv_products::<3>),
+        DeformConv => shaped(3, window::conv::<1>).multiplies(window::conv_products::<1>),
+        ConvTranspose => shaped(2, window::conv_transpose).all_alike().multiplies(window::transposed_products),
+        AveragePool | LpPool | MaxPool => shaped(1, window::pool).gives(WITH_INDICES),
+        GlobalAveragePool | GlobalLpPool | GlobalMaxPool => shaped(1, window::global_pool),
+        MaxUnpool => shaped(2, window::unpool),
+        Col2Im => shaped(3, window::columns_to_image),
+        MaxRoiPool | RoiAlign => shaped(2, window::regions),
+        Resize | Upsample => shaped(1, rules::resize::resize),
+        GridSample => shaped(2, rules::resize::grid_sample),
+        AffineGrid => shaped(2, rules::resize::affine_grid),
+        ImageDecoder => shaped(1, signal::image).gives(&[Is(ElementType::Uint8)]),
+
+        // Signals and text
+        BlackmanWindow | HammingWindow | HannWindow => shaped(1, signal::window).gives(SIGNAL),
+        MelWeightMatrix => shaped(5, signal::mel_weights).gives(SIGNAL),
+        DFT => shaped(1, signal::dft),
+        STFT => shaped(2, signal::stft),
+        StringNormalizer => shaped(1, signal::normalized_strings),
+        StringSplit => several(1, signal::split_strings).gives(WITH_INDICES),
+        TfIdfVectorizer => shaped(1, signal::ngram_counts).gives(&[FLOAT]),
+
+        // Sequences and optionals
+        SequenceEmpty => container(0, sequence::empty),
+        SequenceConstruct => container(1, sequence::construct).all_alike(),
+        SequenceInsert => container(2, sequence::insert),
+        SequenceErase => container(1, sequence::same),
+        SequenceAt => container(2, sequence::item),
+        SequenceLength => shaped(1, rules::scalar).gives(INT64).free(),
+        SplitToSequence => container(1, sequence::split),
+        ConcatFromSequence => container(1, sequence::concat),
+        Optional => container(0, sequence::optional),
+        OptionalGetElement => container(1, sequence::present),
+        OptionalHasElement => shaped(0, rules::scalar).gives(BOOL).free(),
+
+        // Control
+        If | Scan | SequenceMap | Loop => OpInfo::new(0, Types::OfSubgraphs).alike(&[]).free(),
+        DeviceCopy => container(1, sequence::copies),
+        Other => shaped(0, rules::unknown).alike(&[]).purity(Purity::Opaque),
+    }
+}
