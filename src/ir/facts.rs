@@ -129,7 +129,10 @@ impl Type {
             (Type::Tensor { element: a, shape: x }, Type::Tensor { element: b, shape: y }) if a == b => {
                 let common = |(x, y): (&Dim, &Dim)| if x == y { x.clone() } else { Dim::UNKNOWN };
                 let shapes = x.as_ref().zip(y.as_ref()).filter(|(x, y)| x.len() == y.len());
-                Type::Tensor { element: *a, shape: shapes.map(|(x, y)| x.iter().zip(y).map(common).collect()) }
+                Type::Tensor {
+                    element: *a,
+                    shape: shapes.map(|(x, y)| x.iter().zip(y).map(common).collect()),
+                }
             }
             (Type::Sequence(a), Type::Sequence(b)) => Type::Sequence(Box::new(a.either(b))),
             (Type::Optional(a), Type::Optional(b)) => Type::Optional(Box::new(a.either(b))),

@@ -28,6 +28,12 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// The same operator on other inputs.
+    pub fn with_inputs<'b>(&'b self, inputs: impl IntoIterator<Item = Option<&'b Facts>>) -> Call<'b> {
+        let Call { op, foreign, opset, attributes, output_count, .. } = *self;
+        Call { op, foreign, opset, attributes, output_count, inputs: inputs.into_iter().collect() }
+    }
+
     pub fn input(&self, slot: usize) -> Option<&'a Facts> {
         *self.inputs.get(slot)?
     }

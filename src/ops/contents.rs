@@ -94,15 +94,18 @@ fn moved(kernel: Kernel, slots: Slots, call: &Call, wanted: &[Wanted]) -> Option
     for slot in (0..call.inputs.len()).filter(|&slot| slots.contains(slot)) {
         let first = pool.len() as i64;
         pool.extend(operand(call, slot)?);
-        let numbers = Tensor::new(&call.input(slot)?.ty.fixed_shape()?, (first..pool.len() as i64).collect())?;
+        let numbers =
+            Tensor::new(&call.input(slot)?.ty.fixed_shape()?, (first..pool.len() as i64).collect())?;
         stand_ins.push((slot, Facts::from(numbers)));
     }
-    let mut numbered = call.clone();
+    let mut numbered = call.with_inputs(call.inputs.iter().copied());
     for (slot, facts) in &stand_ins {
         numbered.inputs[*slot] = Some(facts);
     }
-    let types: Vec<Type> = wanted.iter().map(|wanted| Type::fixed(ElementType::Int64, &wanted.dims)).collect();
-    let pick = |numbers: &Tensor| numbers.ints()?.iter().map(|&number| pool.get(number as usize).cloned()).collect();
+    let types: Vec<Type> =
+        wanted.iter().map(|wanted| Type::fixed(ElementType::Int64, &wanted.dims)).collect();
+    let pick =
+        |numbers: &Tensor| numbers.ints()?.iter().map(|&number| pool.get(number as usize).cloned()).collect();
     kernels::run(kernel, &numbered, &types, u64::MAX)?.iter().map(pick).collect()
 }
 

@@ -51,7 +51,9 @@ pub(crate) fn is_commutative(op: Op) -> bool {
 pub(crate) fn is_pure(node: Node) -> bool {
     let is_pure_itself = match table::info(node.op()).purity {
         Purity::Pure => true,
-        Purity::RandomIf(slot) => node.input(slot).is_none_or(|mode| mode.ints().is_some_and(|mode| mode == [0])),
+        Purity::RandomIf(slot) => {
+            node.input(slot).is_none_or(|mode| mode.ints().is_some_and(|mode| mode == [0]))
+        }
         Purity::Random | Purity::Opaque => false,
     };
     is_pure_itself && node.subgraphs().all(|body| body.nodes().all(is_pure))
@@ -80,7 +82,8 @@ pub(crate) fn evaluate(call: &Call, most_bytes: u64) -> Option<Vec<Tensor>> {
         Some(kernel) => kernels::run(kernel, call, &types, most_bytes),
         None => {
             let outputs = contents::with_contents(&info, call, types);
-            let small = |facts: &Facts| facts.constant().filter(|known| known.byte_size() <= most_bytes).cloned();
+            let small =
+                |facts: &Facts| facts.constant().filter(|known| known.byte_size() <= most_bytes).cloned();
             outputs.iter().map(small).collect()
         }
     }

@@ -94,7 +94,9 @@ impl<'a> Call<'a> {
     pub fn list(&self, name: &str, slot: usize) -> Option<Option<Vec<Dim>>> {
         match (self.attributes.ints(name), self.input(slot)) {
             (Some(values), _) => Some(Some(values.iter().map(|&value| value.into()).collect())),
-            (None, Some(facts)) if facts.ty.shape().is_some_and(|shape| shape == [0]) => Some(Some(Vec::new())),
+            (None, Some(facts)) if facts.ty.shape().is_some_and(|shape| shape == [0]) => {
+                Some(Some(Vec::new()))
+            }
             (None, Some(facts)) => facts.elements().map(Some),
             (None, None) => Some(None),
         }

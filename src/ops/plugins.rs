@@ -11,11 +11,10 @@ pub(super) const MICROSOFT: &str = "com.microsoft";
 
 type Entry = (&'static [&'static str], fn() -> OpInfo);
 
-pub(super) const IN_DEFAULT_DOMAIN: &[Entry] = &[
-    (&["LayerNormalization", "SimplifiedLayerNormalization"], || {
+pub(super) const IN_DEFAULT_DOMAIN: &[Entry] =
+    &[(&["LayerNormalization", "SimplifiedLayerNormalization"], || {
         several(2, reduce::layer_statistics).gives(&[Of(1), Named("stash_type", &FLOAT)])
-    }),
-];
+    })];
 
 pub(super) const IN_MICROSOFT_DOMAIN: &[Entry] = &[
     (&["BiasAdd", "BiasGelu", "BiasSoftmax", "FastGelu", "Gelu", "QuickGelu"], || like_first(1)),
@@ -30,7 +29,9 @@ pub(super) const IN_MICROSOFT_DOMAIN: &[Entry] = &[
     (&["EmbedLayerNormalization"], || {
         several(1, runtime::embedding).gives(&[Of(2), Is(ElementType::Int32), Of(2)])
     }),
-    (&["QEmbedLayerNormalization"], || several(1, runtime::embedding).gives(&[FLOAT, Is(ElementType::Int32)])),
+    (&["QEmbedLayerNormalization"], || {
+        several(1, runtime::embedding).gives(&[FLOAT, Is(ElementType::Int32)])
+    }),
     (&["Attention"], || several(2, runtime::packed_attention::<4>)),
     (&["QAttention"], || several(4, runtime::packed_attention::<8>).gives(&[Of(3)])),
     (&["MultiHeadAttention"], || several(1, runtime::multi_head_attention)),
@@ -58,7 +59,9 @@ pub(super) const IN_MICROSOFT_DOMAIN: &[Entry] = &[
             .multiplies(window::conv_products::<3>)
     }),
     (&["QLinearAveragePool"], || shaped(1, |call| runtime::in_either_layout(call, window::pool))),
-    (&["QLinearGlobalAveragePool"], || shaped(1, |call| runtime::in_either_layout(call, window::global_pool))),
+    (&["QLinearGlobalAveragePool"], || {
+        shaped(1, |call| runtime::in_either_layout(call, window::global_pool))
+    }),
     (&["QLinearAdd", "QLinearMul"], || shaped(1, |call| rules::broadcast_slots(call, [0, 3]))),
     (&["QLinearWhere"], || shaped(2, |call| rules::broadcast_slots(call, [0, 1, 4])).gives(&[Of(1)])),
     (&["QLinearConcat"], || shaped(3, runtime::quantized_concat).gives(&[Of(2)])),
@@ -72,7 +75,8 @@ pub(super) fn info(call: &Call) -> Option<OpInfo> {
         _ => return None,
     };
     // An attribute that a function's caller supplies would be mistaken for its default.
-    if call.attributes.iter().any(|attribute| matches!(attribute.value.rare(), Some(Rare::Reference { .. }))) {
+    if call.attributes.iter().any(|attribute| matches!(attribute.value.rare(), Some(Rare::Reference { .. })))
+    {
         return None;
     }
     let (_, entry) = entries.iter().find(|(names, _)| names.iter().any(|&name| foreign.name == name))?;

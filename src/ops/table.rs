@@ -87,12 +87,16 @@ pub(super) fn info(op: Op) -> OpInfo {
         GeGLU | StringConcat | SwiGLU => broadcasting(2).alias(AliasRule::None),
         Equal => comparison().commutative(),
         Greater | GreaterOrEqual | Less | LessOrEqual => comparison(),
-        Where => broadcasting(3).alike(&[1, 2]).folds(arithmetic::select).follows(Follow::Each(symbolic::select)),
+        Where => {
+            broadcasting(3).alike(&[1, 2]).folds(arithmetic::select).follows(Follow::Each(symbolic::select))
+        }
         Clip => unary().all_alike().folds(arithmetic::clip).follows(Follow::Whole(symbolic::clip)),
         RegexFullMatch => like_first(1).elementwise().gives(BOOL),
 
         // Conversions
-        Cast => unary().gives(&[Named("to", &Missing)]).folds(math::cast).follows(Follow::Whole(symbolic::cast)),
+        Cast => {
+            unary().gives(&[Named("to", &Missing)]).folds(math::cast).follows(Follow::Whole(symbolic::cast))
+        }
         CastLike => like_first(2)
             .gives(&[Of(1)])
             .overwrites_first()
@@ -101,18 +105,18 @@ pub(super) fn info(op: Op) -> OpInfo {
         BitCast => like_first(1).elementwise().gives(&[Named("to", &Missing)]).free(),
         QuantizeLinear => like_first(2).gives(&[By(rules::quantized)]).overwrites_first(),
         DequantizeLinear => like_first(2).gives(&[Named("output_dtype", &Of(1))]).overwrites_first(),
-        DynamicQuantizeLinear => several(1, rules::with_scalars)
-            .gives(&[Is(ElementType::Uint8), FLOAT, Is(ElementType::Uint8)]),
+        DynamicQuantizeLinear => {
+            several(1, rules::with_scalars).gives(&[Is(ElementType::Uint8), FLOAT, Is(ElementType::Uint8)])
+        }
         DequantizePacked => shaped(1, create::of_attribute).gives(&[Named("output_dtype", &FLOAT)]),
         Pack => shaped(1, signal::pack).gives(&[Named("output_type", &Is(ElementType::Uint8))]),
         Unpack => shaped(2, signal::unpack).gives(&[Is(ElementType::Uint8)]),
 
         // New tensors
         Constant => container(0, create::constant).kernel(Kernel::Shared(kernels::create::constant)),
-        ConstantOfShape => shaped(1, create::of_shape)
-            .gives(&[By(create::fill_element)])
-            .free()
-            .folds(kernels::create::fill),
+        ConstantOfShape => {
+            shaped(1, create::of_shape).gives(&[By(create::fill_element)]).free().folds(kernels::create::fill)
+        }
         EyeLike => like_first(1).gives(DTYPE_OR_INPUT).free().folds(kernels::create::eye),
         Range => shaped(3, create::range).all_alike().folds(kernels::create::range),
         OneHot => shaped(3, create::one_hot).gives(&[Of(2)]),
@@ -129,10 +133,14 @@ pub(super) fn info(op: Op) -> OpInfo {
         Multinomial => shaped(1, create::multinomial)
             .gives(&[Named("dtype", &Is(ElementType::Int32))])
             .purity(Purity::Random),
-        Dropout => like_first(1).gives(&[Common, By(rules::mask)]).purity(Purity::RandomIf(2)).overwrites_first(),
+        Dropout => {
+            like_first(1).gives(&[Common, By(rules::mask)]).purity(Purity::RandomIf(2)).overwrites_first()
+        }
 
         // Movement
-        Identity => OpInfo { types: Types::Any(sequence::same), ..reshaping(rules::like_first) }.elementwise(),
+        Identity => {
+            OpInfo { types: Types::Any(sequence::same), ..reshaping(rules::like_first) }.elementwise()
+        }
         Flatten => reshaping(layout::flatten),
         Reshape => OpInfo { required: 2, ..reshaping(layout::reshape) },
         Squeeze => reshaping(layout::squeeze),
@@ -163,9 +171,7 @@ pub(super) fn info(op: Op) -> OpInfo {
         GatherElements => moving(2, index::gather_elements).folds(kernels::index::gather_elements),
         GatherND => moving(2, index::gather_nd).folds(kernels::index::gather_nd),
         Scatter | ScatterElements => scatter().folds(kernels::index::scatter_elements),
-        ScatterND => {
-            scatter().folds(kernels::index::scatter_nd).follows(Follow::Moves(Slots::Only(&[0, 2])))
-        }
+        ScatterND => scatter().folds(kernels::index::scatter_nd).follows(Follow::Moves(Slots::Only(&[0, 2]))),
         TensorScatter => like_first(2).alike(&[0, 1]).free().overwrites_first(),
         Compress => shaped(2, index::compress).free(),
         NonZero => shaped(1, index::non_zero).gives(INT64).kernel(Kernel::Sizing(kernels::index::non_zero)),
@@ -175,7 +181,9 @@ pub(super) fn info(op: Op) -> OpInfo {
 
         // Reductions and normalisations
         ReduceL1 | ReduceL2 | ReduceLogSum | ReduceLogSumExp | ReduceMean | ReduceSumSquare => reduction(),
-        ReduceMax | ReduceMin | ReduceProd | ReduceSum => reduction().follows(Follow::Whole(symbolic::reduce)),
+        ReduceMax | ReduceMin | ReduceProd | ReduceSum => {
+            reduction().follows(Follow::Whole(symbolic::reduce))
+        }
         ArgMax | ArgMin => shaped(1, reduce::arg_extreme).gives(INT64).folds(kernels::reduce::arg_extreme),
         CumProd | CumSum => like_first(2).overwrites_first().folds(kernels::reduce::accumulate),
         Hardmax | LogSoftmax | LpNormalization | MeanVarianceNormalization | Softmax => {
@@ -219,7 +227,9 @@ pub(super) fn info(op: Op) -> OpInfo {
         ConvInteger => shaped(2, window::conv::<1>).gives(INT32).multiplies(window::conv_products::<1>),
         QLinearConv => shaped(8, window::conv::<3>).gives(&[Of(7)]).multiplies(window::conv_products::<3>),
         DeformConv => shaped(3, window::conv::<1>).multiplies(window::conv_products::<1>),
-        ConvTranspose => shaped(2, window::conv_transpose).all_alike().multiplies(window::transposed_products),
+        ConvTranspose => {
+            shaped(2, window::conv_transpose).all_alike().multiplies(window::transposed_products)
+        }
         AveragePool | LpPool | MaxPool => shaped(1, window::pool).gives(WITH_INDICES),
         GlobalAveragePool | GlobalLpPool | GlobalMaxPool => shaped(1, window::global_pool),
         MaxUnpool => shaped(2, window::unpool),

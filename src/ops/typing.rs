@@ -36,7 +36,9 @@ fn common_element(info: &OpInfo, call: &Call) -> Result<Option<ElementType>, Str
     let mut elements = alike.filter_map(|slot| call.element(slot));
     let Some(first) = elements.next() else { return Ok(None) };
     match elements.find(|&element| element != first) {
-        Some(other) => Err(format!("its inputs are of the types {first} and {other}, which must be the same")),
+        Some(other) => {
+            Err(format!("its inputs are of the types {first} and {other}, which must be the same"))
+        }
         None => Ok(Some(first)),
     }
 }

@@ -31,7 +31,8 @@ impl Walk {
 
     pub fn repeat(&mut self, node: Node) -> Option<Vec<Facts>> {
         let body = node.subgraph("body")?;
-        let carried_count = body.inputs().len().checked_sub(2).filter(|&count| count < body.outputs().len())?;
+        let carried_count =
+            body.inputs().len().checked_sub(2).filter(|&count| count < body.outputs().len())?;
         let counter = single_element(body.input(0)?, ElementType::Int64);
         let mut starts = vec![single_element(body.input(1)?, ElementType::Bool)];
         starts.extend((0..carried_count).map(|index| self.input_type(node, 2 + index)));
@@ -41,10 +42,19 @@ impl Walk {
         let starts_true = node.input(1).is_none_or(|condition| self.single(condition) == 1);
         let stays_true = self.single(body.output(0)?) == 1 || Some(source(body.output(0)?)) == body.input(1);
         let runs = starts_true && limit.is_at_least(1);
-        let trips = if starts_true && stays_true && node.input(0).is_some() { limit.max(&0.into()) } else { Dim::UNKNOWN };
+        let trips = if starts_true && stays_true && node.input(0).is_some() {
+            limit.max(&0.into())
+        } else {
+            Dim::UNKNOWN
+        };
 
         let (last, slices) = results.split_at(1 + carried_count);
-        let finals = if runs { last } else { &carried }[1..].iter().cloned();
+        let finals = carried.into_iter().zip(last).skip(1).map(|pair| match pair {
+            (_, last) if runs => last.clone(),
+            // An optional may go in where the body gives what it holds.
+            (Type::Optional(_), Type::Tensor { .. } | Type::Sequence(_)) => Type::Unknown,
+            (carried, _) => carried,
+        });
         // Without an iteration, ONNX Runtime gives 0 for the sizes of a slice that are not numbers.
         let slices = slices.iter().map(|slice| slice.clone().keeping(|dim| runs || dim.known().is_some()));
         Some(finals.chain(slices.map(|slice| stacked(&slice, 0, &trips))).map(Facts::from).collect())
@@ -54,19 +64,26 @@ impl Walk {
         let body = node.subgraph("body")?;
         // Opset 8 has the lengths as a first input, and a batch axis before all others.
         let is_batched = node.opset() < 9;
-        let mut inputs: Vec<Type> = (usize::from(is_batched)..node.inputs().len()).map(|slot| self.input_type(node, slot)).collect();
+        let mut inputs: Vec<Type> =
+            (usize::from(is_batched)..node.inputs().len()).map(|slot| self.input_type(node, slot)).collect();
         let mut batch = Dim::UNKNOWN;
         if is_batched {
             inputs = inputs.iter().map(|input| unstacked(input, 0, &mut batch)).collect();
         }
-        let state_count = inputs.len().checked_sub(usize::try_from(attributes.int("num_scan_inputs")?).ok()?)?;
-        let axis = |name: &str, index: usize| attributes.ints(name).and_then(|axes| axes.get(index).copied()).unwrap_or(0);
+        let state_count =
+            inputs.len().checked_sub(usize::try_from(attributes.int("num_scan_inputs")?).ok()?)?;
+        let axis = |name: &str, index: usize| {
+            attributes.ints(name).and_then(|axes| axes.get(index).copied()).unwrap_or(0)
+        };
         let mut length = Dim::UNKNOWN;
         let scanned = inputs.split_off(state_count).into_iter().enumerate();
-        let slices: Vec<Type> = scanned.map(|(index, ty)| unstacked(&ty, axis("scan_input_axes", index), &mut length)).collect();
+        let slices: Vec<Type> =
+            scanned.map(|(index, ty)| unstacked(&ty, axis("scan_input_axes", index), &mut length)).collect();
         let (states, results) = self.settle(node, body, inputs, &[], &slices);
         let slices = results.iter().skip(state_count).enumerate();
-        let outputs = states.into_iter().chain(slices.map(|(index, ty)| stacked(ty, axis("scan_output_axes", index), &length)));
+        let outputs = states
+            .into_iter()
+            .chain(slices.map(|(index, ty)| stacked(ty, axis("scan_output_axes", index), &length)));
         Some(outputs.map(|ty| if is_batched { stacked(&ty, 0, &batch) } else { ty }.into()).collect())
     }
 
@@ -81,14 +98,23 @@ impl Walk {
 
     /// Finds types that the carried values have in every iteration, and the body's results under them.
     /// The body takes `before`, the carried values and `after`, and gives the carried values first.
-    fn settle(&mut self, node: Node, body: Graph, starts: Vec<Type>, before: &[Type], after: &[Type]) -> (Vec<Type>, Vec<Type>) {
+    fn settle(
+        &mut self,
+        node: Node,
+        body: Graph,
+        starts: Vec<Type>,
+        before: &[Type],
+        after: &[Type],
+    ) -> (Vec<Type>, Vec<Type>) {
         let Widening { carried: earlier, mut rounds } = self.widenings.remove(&node.id()).unwrap_or_default();
         let mut carried = starts;
         carried.iter_mut().zip(earlier).for_each(|(start, earlier)| widen_like(start, earlier));
         loop {
             let inputs = before.iter().chain(&carried).chain(after).cloned().map(Facts::from).collect();
             let results: Vec<Type> = self.enter(body, inputs).into_iter().map(|result| result.ty).collect();
-            let next = |(index, ty): (usize, &Type)| results.get(index).map_or(Type::Unknown, |next| carried_on(ty, next));
+            let next = |(index, ty): (usize, &Type)| {
+                results.get(index).map_or(Type::Unknown, |next| carried_on(ty, next))
+            };
             let widened: Vec<Type> = carried.iter().enumerate().map(next).collect();
             if widened.iter().zip(&carried).all(|(new, old)| detail(new) == detail(old)) {
                 self.widenings.insert(node.id(), Widening { carried: carried.clone(), rounds });
@@ -116,7 +142,11 @@ fn either(a: &Facts, b: &Facts) -> Facts {
 /// The type of a carried value before or after an iteration. Only its shape can change.
 fn carried_on(before: &Type, after: &Type) -> Type {
     match before.either(after) {
-        either if std::mem::discriminant(&either) == std::mem::discriminant(before) && detail(&either) > 0 => either,
+        either
+            if std::mem::discriminant(&either) == std::mem::discriminant(before) && detail(&either) > 0 =>
+        {
+            either
+        }
         _ => before.clone().shapeless(),
     }
 }
@@ -151,7 +181,9 @@ fn single_element(formal: Value, element: ElementType) -> Type {
 
 /// The value that a chain of `Identity` nodes starts from.
 fn source(value: Value) -> Value {
-    std::iter::successors(Some(value), |value| value.produced_by(Op::Identity)?.input(0)).last().unwrap_or(value)
+    std::iter::successors(Some(value), |value| value.produced_by(Op::Identity)?.input(0))
+        .last()
+        .unwrap_or(value)
 }
 
 fn reshaped(ty: &Type, change: impl FnOnce(Shape) -> Option<Shape>) -> Type {

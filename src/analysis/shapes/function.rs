@@ -41,7 +41,8 @@ impl Frame {
             _ => Some(attribute.clone()),
         };
         let attributes = Attributes(node.attributes().iter().filter_map(resolved).collect());
-        let is_standard = foreign.domain.is_empty() && node.callee().is_none() && !refers_to_caller(&attributes);
+        let is_standard =
+            foreign.domain.is_empty() && node.callee().is_none() && !refers_to_caller(&attributes);
         let op = Op::resolve(foreign.name.as_bytes(), node.opset()).filter(|_| is_standard);
         Some((op.unwrap_or(Op::Other), attributes))
     }
@@ -67,7 +68,8 @@ impl Walk {
         let mut inner = Walk::default();
         inner.frame = Frame { stack: [stack.as_slice(), &[function.body]].concat(), arguments, omitted };
         inner.steps = steps;
-        let inputs = node.inputs().map(|input| input.map(|input| self.facts(input).clone()).unwrap_or_default());
+        let inputs =
+            node.inputs().map(|input| input.map(|input| self.facts(input).clone()).unwrap_or_default());
         let results = inner.enter(body, inputs.collect());
         self.steps = inner.steps;
         (results, inner.met_opaque)

@@ -35,7 +35,11 @@ pub(crate) fn with_named_axes(value: ValueId, mut facts: Facts) -> Facts {
 }
 
 fn declared_type(value: Value) -> Type {
-    match value.declared().and_then(|declared| declared.ty.as_ref()).map_or(Type::Unknown, Type::from_declared) {
+    match value
+        .declared()
+        .and_then(|declared| declared.ty.as_ref())
+        .map_or(Type::Unknown, Type::from_declared)
+    {
         tensor @ Type::Tensor { .. } => tensor,
         // The items of a sequence differ in size though the declaration gives them one name.
         container => container.keeping(|dim| dim.known().is_some()),

@@ -36,7 +36,8 @@ impl Walk {
 
     pub fn outputs_of(&mut self, node: Node) -> Vec<(ValueId, Facts)> {
         let resolved = self.frame.resolve(node);
-        let (op, attributes) = resolved.as_ref().map_or((node.op(), node.attributes()), |(op, given)| (*op, given));
+        let (op, attributes) =
+            resolved.as_ref().map_or((node.op(), node.attributes()), |(op, given)| (*op, given));
         let mut is_opaque = op == Op::Other;
         let inferred = match (op, node.callee()) {
             (Op::If, _) => self.branches(node),
@@ -54,7 +55,10 @@ impl Walk {
                 let passed = node.inputs().map(|input| input.filter(|&input| !self.frame.omits(input)));
                 let inputs = passed.map(|input| input.map(|input| self.facts(input))).collect();
                 let foreign = node.foreign().filter(|_| is_opaque);
-                Some(ops::infer(&Call { op, foreign, attributes, inputs, ..Call::of(node) }).unwrap_or_default())
+                Some(
+                    ops::infer(&Call { op, foreign, attributes, inputs, ..Call::of(node) })
+                        .unwrap_or_default(),
+                )
             }
         };
         self.met_opaque |= is_opaque;
@@ -95,7 +99,8 @@ impl Walk {
 /// Adds what the file declares, as far as that can be trusted, and names the unknown dimensions.
 fn completed(value: Value, mut facts: Facts, is_opaque: bool) -> Facts {
     if is_opaque && facts.ty.shape().is_none() {
-        let declared = declared_type(value).keeping(|dim| dim.name().is_none_or(|name| is_steady(name, value)));
+        let declared =
+            declared_type(value).keeping(|dim| dim.name().is_none_or(|name| is_steady(name, value)));
         if declared != Type::Unknown && !declared.contradicts(&facts.ty) {
             facts.ty = declared;
         }
@@ -107,20 +112,20 @@ fn completed(value: Value, mut facts: Facts, is_opaque: bool) -> Facts {
 
 /// Whether a dimension's name means one size for the whole run, and not one for each iteration or call.
 fn is_steady(name: &Text, value: Value) -> bool {
-    let has_name = |input: Value| input.shape().is_some_and(|shape| shape.iter().any(|dim| dim.name() == Some(name)));
+    let has_name =
+        |input: Value| input.shape().is_some_and(|shape| shape.iter().any(|dim| dim.name() == Some(name)));
     let graph = value.graph();
     graph.is_main() || graph.scopes().last().is_some_and(|root| root.is_main() && root.inputs().any(has_name))
 }
 
 /// Forgets the sizes that have a meaning only during one run of the graph.
 fn seen_from_outside(graph: Graph, facts: &Facts) -> Facts {
-    let is_inner =
-        |symbol: &Symbol| matches!(symbol, Symbol::Axis(value, _) if graph.model().value(*value).graph() == graph);
+    let is_inner = |symbol: &Symbol| matches!(symbol, Symbol::Axis(value, _) if graph.model().value(*value).graph() == graph);
     let is_outer = |dim: &Dim| !dim.symbols().into_iter().any(is_inner);
     let contents = match &facts.contents {
-        Contents::Symbolic(elements) => {
-            Contents::Symbolic(elements.iter().map(|dim| if is_outer(dim) { dim.clone() } else { Dim::UNKNOWN }).collect())
-        }
+        Contents::Symbolic(elements) => Contents::Symbolic(
+            elements.iter().map(|dim| if is_outer(dim) { dim.clone() } else { Dim::UNKNOWN }).collect(),
+        ),
         other => other.clone(),
     };
     Facts { ty: facts.ty.clone().keeping(is_outer), contents }

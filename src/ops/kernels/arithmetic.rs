@@ -21,7 +21,11 @@ fn spread<'a>(input: &'a Tensor, wanted: &Wanted) -> Option<Cow<'a, [u8]>> {
 }
 
 /// Computes each output element from the inputs' elements at its index.
-pub(super) fn map<N: Number>(inputs: &[&Tensor], wanted: &Wanted, compute: &dyn Fn(&[N]) -> Option<N>) -> Option<Tensor> {
+pub(super) fn map<N: Number>(
+    inputs: &[&Tensor],
+    wanted: &Wanted,
+    compute: &dyn Fn(&[N]) -> Option<N>,
+) -> Option<Tensor> {
     if (inputs.len() as u64).saturating_mul(wanted.count() as u64) > MOST_WORK {
         return None;
     }
@@ -37,7 +41,10 @@ pub(super) fn map<N: Number>(inputs: &[&Tensor], wanted: &Wanted, compute: &dyn 
         }
         results.clear();
         for index in 0..length {
-            operands.iter_mut().enumerate().for_each(|(slot, operand)| *operand = columns[slot * length + index]);
+            operands
+                .iter_mut()
+                .enumerate()
+                .for_each(|(slot, operand)| *operand = columns[slot * length + index]);
             results.push(compute(&operands)?);
         }
         N::write(&results, wanted.element, &mut bytes)?;
@@ -136,15 +143,19 @@ fn update(row: &mut [f32], other: &[f32], operation: impl Fn(f32, f32) -> f32) {
 }
 
 fn shift(call: &Call, inputs: &[&Tensor], wanted: &Wanted) -> Option<Tensor> {
-    let (is_left, bits) = (call.attributes.string("direction")? == "LEFT", i128::from(wanted.element.bits()?));
-    let shifted = |x: i128, by: i128| (0..bits).contains(&by).then(|| if is_left { x << by } else { x >> by });
+    let (is_left, bits) =
+        (call.attributes.string("direction")? == "LEFT", i128::from(wanted.element.bits()?));
+    let shifted =
+        |x: i128, by: i128| (0..bits).contains(&by).then(|| if is_left { x << by } else { x >> by });
     map(inputs, wanted, &|operands| from_left(operands, shifted))
 }
 
 pub fn power(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     // Runtimes raise integers as doubles, which is exact only this far.
     let is_exact = |x: f64| x.abs() < 2f64.powi(53);
-    let raised = |base: f64, exponent: f64| Some(libm::pow(base, exponent)).filter(|&x| wanted.element.is_float() || is_exact(x));
+    let raised = |base: f64, exponent: f64| {
+        Some(libm::pow(base, exponent)).filter(|&x| wanted.element.is_float() || is_exact(x))
+    };
     map(&constants(call)?, wanted, &|operands| from_left(operands, raised))
 }
 
@@ -171,7 +182,9 @@ pub fn select(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     let (chosen, width) = (spread(call.constant(1)?, wanted)?, wanted.element.width()?);
     let mut bytes = spread(call.constant(2)?, wanted)?.into_owned();
     let pairs = bytes.chunks_exact_mut(width).zip(chosen.chunks_exact(width));
-    for ((target, chosen), _) in pairs.zip(spread(condition, wanted)?.iter()).filter(|(_, truth)| **truth != 0) {
+    for ((target, chosen), _) in
+        pairs.zip(spread(condition, wanted)?.iter()).filter(|(_, truth)| **truth != 0)
+    {
         target.copy_from_slice(chosen);
     }
     wanted.of_bytes(bytes)

@@ -7,7 +7,9 @@ use crate::ops::Call;
 
 /// The value of a `Constant`, unless it is sparse.
 pub fn stated_value(call: &Call) -> Option<Tensor> {
-    let strings = |dims: &[u64], texts: &[Text]| Tensor::from_data(ElementType::String, dims, TensorData::Strings(texts.into()));
+    let strings = |dims: &[u64], texts: &[Text]| {
+        Tensor::from_data(ElementType::String, dims, TensorData::Strings(texts.into()))
+    };
     let stated = call.attributes.iter().find(|attribute| attribute.name.as_bytes().starts_with(b"value"))?;
     match &stated.value {
         Attribute::Tensor(tensor) => Some(tensor.clone()),
@@ -49,7 +51,8 @@ pub fn eye(call: &Call, wanted: &Wanted) -> Option<Tensor> {
 
 pub fn range(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     if let (Some(start), Some(delta)) = (call.float_scalar(0), call.float_scalar(2)) {
-        return wanted.of_numbers(&(0..wanted.count()).map(|step| start + step as f64 * delta).collect::<Vec<_>>());
+        return wanted
+            .of_numbers(&(0..wanted.count()).map(|step| start + step as f64 * delta).collect::<Vec<_>>());
     }
     let (start, delta) = (i128::from(call.scalar(0).known()?), i128::from(call.scalar(2).known()?));
     wanted.of_numbers(&(0..wanted.count()).map(|step| start + step as i128 * delta).collect::<Vec<_>>())

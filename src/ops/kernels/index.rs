@@ -6,7 +6,12 @@ use super::{MOST_WORK, Operand, Wanted, arithmetic, around, product};
 use crate::ir::{Op, Tensor};
 use crate::ops::{Call, axis_in};
 
-fn picked(data: Operand, runs: impl Iterator<Item = usize>, length: usize, wanted: &Wanted) -> Option<Tensor> {
+fn picked(
+    data: Operand,
+    runs: impl Iterator<Item = usize>,
+    length: usize,
+    wanted: &Wanted,
+) -> Option<Tensor> {
     let mut bytes = Vec::with_capacity(wanted.bytes()? as usize);
     runs.for_each(|first| bytes.extend_from_slice(data.run(first, length)));
     wanted.of_bytes(bytes)
@@ -15,7 +20,8 @@ fn picked(data: Operand, runs: impl Iterator<Item = usize>, length: usize, wante
 pub fn gather(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     let data = Operand::at(call, 0)?;
     let (outer, size, inner) = around(data.dims, call.axis(0)?);
-    let indices: Vec<usize> = call.constant(1)?.ints()?.into_iter().map(|index| axis_in(index, size)).collect::<Option<_>>()?;
+    let indices: Vec<usize> =
+        call.constant(1)?.ints()?.into_iter().map(|index| axis_in(index, size)).collect::<Option<_>>()?;
     let runs = (0..outer).flat_map(|row| indices.iter().map(move |index| (row * size + index) * inner));
     picked(data, runs, inner, wanted)
 }
@@ -29,7 +35,8 @@ fn element_places(call: &Call) -> Option<Vec<usize>> {
         (index == axis || length as usize <= own.length).then_some(Axis { length: length as usize, stride })
     };
     let axes: Vec<Axis> = stored.iter().zip(indices.dims()).enumerate().map(others).collect::<Option<_>>()?;
-    let place = |(base, index)| Some(base + axis_in(index, stored[axis].length)? * stored[axis].stride as usize);
+    let place =
+        |(base, index)| Some(base + axis_in(index, stored[axis].length)? * stored[axis].stride as usize);
     let found = places(0, &axes).zip(indices.ints()?).map(place).collect::<Option<_>>();
     found.filter(|_| indices.dims().len() == stored.len())
 }
@@ -46,10 +53,15 @@ fn run_places(call: &Call) -> Option<(Vec<usize>, usize)> {
     let (indexed, inner) = rest.split_at_checked(depth as usize)?;
     let per_batch = product(outer.strip_prefix(batch)?);
     let place = |(number, tuple): (usize, &[i64])| {
-        let step = |row: usize, (&index, &size): (&i64, &u64)| Some(row * size as usize + axis_in(index, size as usize)?);
+        let step = |row: usize, (&index, &size): (&i64, &u64)| {
+            Some(row * size as usize + axis_in(index, size as usize)?)
+        };
         Some(tuple.iter().zip(indexed).try_fold(number / per_batch, step)? * product(inner))
     };
-    Some((indices.ints()?.chunks_exact(depth as usize).enumerate().map(place).collect::<Option<_>>()?, product(inner)))
+    Some((
+        indices.ints()?.chunks_exact(depth as usize).enumerate().map(place).collect::<Option<_>>()?,
+        product(inner),
+    ))
 }
 
 pub fn gather_nd(call: &Call, wanted: &Wanted) -> Option<Tensor> {
@@ -79,7 +91,8 @@ fn scattered(call: &Call, runs: &[usize], length: usize, wanted: &Wanted) -> Opt
         "none" => {
             let mut bytes = data.bytes.to_vec();
             for (number, first) in runs.iter().enumerate() {
-                bytes[first * data.width..][..length * data.width].copy_from_slice(updates.run(number * length, length));
+                bytes[first * data.width..][..length * data.width]
+                    .copy_from_slice(updates.run(number * length, length));
             }
             return wanted.of_bytes(bytes);
         }
@@ -106,14 +119,18 @@ fn reduced_into<N: Number>(
 }
 
 pub fn non_zero_places(tensor: &Tensor) -> Option<Vec<usize>> {
-    Some(f64::all_of(tensor)?.iter().enumerate().filter(|(_, x)| **x != 0.0).map(|(place, _)| place).collect())
+    Some(
+        f64::all_of(tensor)?.iter().enumerate().filter(|(_, x)| **x != 0.0).map(|(place, _)| place).collect(),
+    )
 }
 
 pub fn non_zero(call: &Call, most_bytes: u64) -> Option<Tensor> {
-    let input = call.constant(0).filter(|input| !input.dims().is_empty() && input.count() <= MOST_WORK / 16)?;
+    let input =
+        call.constant(0).filter(|input| !input.dims().is_empty() && input.count() <= MOST_WORK / 16)?;
     let found = non_zero_places(input)?;
     let dims = [input.dims().len() as u64, found.len() as u64];
-    let along = |axis: Axis| found.iter().map(move |place| (place / axis.stride as usize % axis.length) as i64);
+    let along =
+        |axis: Axis| found.iter().map(move |place| (place / axis.stride as usize % axis.length) as i64);
     let fits = dims[0] * dims[1] * 8 <= most_bytes;
     Tensor::new(&dims, fits.then(|| row_major(input.dims()).into_iter().flat_map(along).collect())?)
 }
@@ -168,7 +185,8 @@ fn padded_axis(
     let (mut padded, filled) = (Vec::new(), fill.repeat(inner / fill.len()));
     for start in (0..outer).map(|number| number * block) {
         for source in sources.clone() {
-            padded.extend_from_slice(source?.map_or(&filled, |index| &bytes[start + index * inner..][..inner]));
+            padded
+                .extend_from_slice(source?.map_or(&filled, |index| &bytes[start + index * inner..][..inner]));
         }
     }
     Some(padded)

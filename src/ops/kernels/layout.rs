@@ -36,13 +36,15 @@ pub fn expand(call: &Call, wanted: &Wanted) -> Option<Tensor> {
 
 pub fn tile(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     let input = Operand::at(call, 0)?;
-    let repeated = |(axis, &total): (Axis, &u64)| [Axis { length: total as usize / axis.length, stride: 0 }, axis];
+    let repeated =
+        |(axis, &total): (Axis, &u64)| [Axis { length: total as usize / axis.length, stride: 0 }, axis];
     let axes: Vec<Axis> = row_major(input.dims).into_iter().zip(&wanted.dims).flat_map(repeated).collect();
     wanted.of_bytes(strided::copy(input, 0, &axes))
 }
 
 pub fn concat(call: &Call, wanted: &Wanted) -> Option<Tensor> {
-    let mut pieces: Vec<Operand> = (0..call.inputs.len()).map(|slot| Operand::at(call, slot)).collect::<Option<_>>()?;
+    let mut pieces: Vec<Operand> =
+        (0..call.inputs.len()).map(|slot| Operand::at(call, slot)).collect::<Option<_>>()?;
     pieces.retain(|piece| !piece.bytes.is_empty());
     let rows = product(&wanted.dims[..call.axis(0)?]);
     let mut bytes = Vec::with_capacity(wanted.bytes()? as usize);

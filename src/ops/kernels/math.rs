@@ -60,7 +60,8 @@ fn on_floats(call: &Call) -> Option<Box<dyn Fn(f64) -> f64>> {
         Op::Swish => Box::new(move |x| x * sigmoid(alpha * x)),
         Op::ThresholdedRelu => Box::new(move |x| if x > alpha { x } else { 0.0 }),
         Op::IsInf => {
-            let [positive, negative] = ["detect_positive", "detect_negative"].map(|name| call.int(name, 1) != 0);
+            let [positive, negative] =
+                ["detect_positive", "detect_negative"].map(|name| call.int(name, 1) != 0);
             Box::new(move |x| (x.is_infinite() && if x > 0.0 { positive } else { negative }).into())
         }
         Op::Gelu if call.attributes.string("approximate") == Some("tanh") => {

@@ -7,7 +7,12 @@ use crate::ir::Tensor;
 use crate::ops::Call;
 
 /// Appends the product of two row-major matrices.
-fn multiply<N: Number>(left: &[N], right: &[N], [rows, inner, columns]: [usize; 3], result: &mut Vec<N>) -> Option<()> {
+fn multiply<N: Number>(
+    left: &[N],
+    right: &[N],
+    [rows, inner, columns]: [usize; 3],
+    result: &mut Vec<N>,
+) -> Option<()> {
     for row in 0..rows {
         let start = result.len();
         result.resize(start + columns, N::default());
@@ -37,8 +42,14 @@ fn batched<N: Number>(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     let inner = affordable(*right_matrix.first()?, wanted)?;
     let batch = &wanted.dims[..left_batch.len().max(right_batch.len())];
     let (left, right, mut result) = (N::all_of(left)?, N::all_of(right)?, Vec::new());
-    for (i, j) in broadcast_places(left_batch, batch)?.into_iter().zip(broadcast_places(right_batch, batch)?) {
-        multiply(&left[i * rows * inner..], &right[j * inner * columns..], [rows, inner, columns], &mut result)?;
+    for (i, j) in broadcast_places(left_batch, batch)?.into_iter().zip(broadcast_places(right_batch, batch)?)
+    {
+        multiply(
+            &left[i * rows * inner..],
+            &right[j * inner * columns..],
+            [rows, inner, columns],
+            &mut result,
+        )?;
     }
     wanted.of_numbers(&result)
 }

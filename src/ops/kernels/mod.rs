@@ -56,7 +56,8 @@ impl Wanted {
 
 pub(super) fn run(kernel: Kernel, call: &Call, types: &[Type], most_bytes: u64) -> Option<Vec<Tensor>> {
     let only = || if let [only] = types { Wanted::of(only) } else { None };
-    let fits = |wanted: &Wanted| wanted.bytes().is_some_and(|bytes| bytes <= most_bytes.min(isize::MAX as u64));
+    let fits =
+        |wanted: &Wanted| wanted.bytes().is_some_and(|bytes| bytes <= most_bytes.min(isize::MAX as u64));
     let result = match kernel {
         Kernel::Shared(kernel) => kernel(call, &only()?),
         Kernel::One(kernel) => match only().filter(fits)? {
@@ -66,7 +67,10 @@ pub(super) fn run(kernel: Kernel, call: &Call, types: &[Type], most_bytes: u64) 
         },
         Kernel::Sizing(kernel) => kernel(call, most_bytes).filter(|_| types.len() == 1),
         Kernel::Several(kernel) => {
-            return kernel(call, &types.iter().map(|ty| Wanted::of(ty).filter(fits)).collect::<Option<Vec<_>>>()?);
+            return kernel(
+                call,
+                &types.iter().map(|ty| Wanted::of(ty).filter(fits)).collect::<Option<Vec<_>>>()?,
+            );
         }
     };
     Some(vec![result?])

@@ -74,7 +74,8 @@ impl Number for f64 {
             ElementType::Bool => encode(numbers, bytes, |x| u8::from(x != 0.0)),
             _ => {
                 // A float outside the integer type has no defined result.
-                let truncated = |&x: &f64| Some(x as i128).filter(|&whole| !x.is_nan() && holds(element, whole));
+                let truncated =
+                    |&x: &f64| Some(x as i128).filter(|&whole| !x.is_nan() && holds(element, whole));
                 i128::write(&numbers.iter().map(truncated).collect::<Option<Vec<_>>>()?, element, bytes)?;
             }
         }

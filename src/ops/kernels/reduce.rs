@@ -33,7 +33,8 @@ pub fn reduce(call: &Call, wanted: &Wanted) -> Option<Tensor> {
         return by_rows(input, &axes, wanted, &|row| of_floats(call.op, row));
     }
     // On overflow some runtimes wrap and some saturate.
-    let exact = |row: &[i128]| of_integers(call.op, row, wanted.element).filter(|&x| holds(wanted.element, x));
+    let exact =
+        |row: &[i128]| of_integers(call.op, row, wanted.element).filter(|&x| holds(wanted.element, x));
     by_rows(input, &axes, wanted, &exact)
 }
 
@@ -78,7 +79,8 @@ fn of_integers(op: Op, row: &[i128], element: ElementType) -> Option<i128> {
 pub fn arg_extreme(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     /// Declines a row with a NaN, whose place runtimes do not agree on.
     fn place<N: Number>(call: &Call, row: &[N]) -> Option<i128> {
-        let (seeks_largest, takes_last, mut best) = (call.op == Op::ArgMax, call.flag("select_last_index"), 0);
+        let (seeks_largest, takes_last, mut best) =
+            (call.op == Op::ArgMax, call.flag("select_last_index"), 0);
         for (index, x) in row.iter().enumerate() {
             let order = x.partial_cmp(&row[best])?;
             if if order.is_eq() { takes_last } else { order.is_gt() == seeks_largest } {

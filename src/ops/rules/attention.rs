@@ -69,9 +69,15 @@ pub fn recurrent(call: &Call) -> Ruled<Vec<Shape>> {
         None => same_size(&call.size("hidden_size"), &call.sizes::<3>(2)?[2])?,
     };
     let (all, last): (Shape, Shape) = if call.flag("layout") {
-        (smallvec![first.clone(), second, directions.clone(), hidden.clone()], smallvec![first, directions, hidden])
+        (
+            smallvec![first.clone(), second, directions.clone(), hidden.clone()],
+            smallvec![first, directions, hidden],
+        )
     } else {
-        (smallvec![first, directions.clone(), second.clone(), hidden.clone()], smallvec![directions, second, hidden])
+        (
+            smallvec![first, directions.clone(), second.clone(), hidden.clone()],
+            smallvec![directions, second, hidden],
+        )
     };
     Ok(vec![all, last.clone(), last])
 }

@@ -49,7 +49,8 @@ pub fn shape(call: &Call) -> Ruled<Shape> {
 pub fn range(call: &Call) -> Ruled<Shape> {
     if let [Some(start), Some(limit), Some(delta)] = [0, 1, 2].map(|slot| call.float_scalar(slot)) {
         require(delta != 0.0, "its delta is 0")?;
-        let steps = |ratio: f64| if ratio < 1e18 { (ratio.ceil().max(0.0) as i64).into() } else { Dim::UNKNOWN };
+        let steps =
+            |ratio: f64| if ratio < 1e18 { (ratio.ceil().max(0.0) as i64).into() } else { Dim::UNKNOWN };
         let exact = steps((limit - start) / delta);
         if call.element(0) == Some(ElementType::Double) {
             return Ok(smallvec![exact]);

@@ -19,14 +19,17 @@ pub fn gather_elements(call: &Call) -> Ruled<Shape> {
 
 pub fn gather_nd(call: &Call) -> Ruled<Shape> {
     let (depth, outer) = call.dims(1)?.split_last().or_invalid("its indices must not be a scalar")?;
-    let indexed = usize::try_from((depth + call.int("batch_dims", 0)).size().or_unknown()?).ok().or_unknown()?;
+    let indexed =
+        usize::try_from((depth + call.int("batch_dims", 0)).size().or_unknown()?).ok().or_unknown()?;
     Ok(joined(&[outer, call.dims(0)?.get(indexed..).or_invalid("its indices name too many axes")?]))
 }
 
 /// How many elements of a small constant are not zero.
 fn true_count(call: &Call, slot: usize) -> Dim {
     let small = call.constant(slot).filter(|tensor| tensor.count() <= LARGEST_OPERAND);
-    small.and_then(kernels::index::non_zero_places).map_or(Dim::UNKNOWN, |places| (places.len() as i64).into())
+    small
+        .and_then(kernels::index::non_zero_places)
+        .map_or(Dim::UNKNOWN, |places| (places.len() as i64).into())
 }
 
 pub fn compress(call: &Call) -> Ruled<Shape> {

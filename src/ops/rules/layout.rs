@@ -39,7 +39,8 @@ pub fn reshape(call: &Call) -> Ruled<Shape> {
 pub fn flatten(call: &Call) -> Ruled<Shape> {
     let Some(input) = call.shape(0) else { return Ok(open(2)) };
     let is_past_end = call.int("axis", 1) == input.len() as i64;
-    let (outer, inner) = input.split_at(if is_past_end { input.len() } else { call.checked_axis(1, input.len())? });
+    let (outer, inner) =
+        input.split_at(if is_past_end { input.len() } else { call.checked_axis(1, input.len())? });
     Ok(smallvec![Dim::product(outer), Dim::product(inner)])
 }
 
@@ -76,7 +77,8 @@ pub fn unsqueeze(call: &Call) -> Ruled<Shape> {
 }
 
 pub fn transpose(call: &Call) -> Ruled<Shape> {
-    let rank = call.attributes.ints("perm").map_or_else(|| call.dims(0).map(<[Dim]>::len), |perm| Ok(perm.len()))?;
+    let rank =
+        call.attributes.ints("perm").map_or_else(|| call.dims(0).map(<[Dim]>::len), |perm| Ok(perm.len()))?;
     let input = call.ranked(0, rank)?;
     let permutation = call.permutation().or_invalid("its perm is no permutation of the axes")?;
     Ok(permutation.into_iter().map(|axis| input[axis].clone()).collect())
@@ -117,8 +119,9 @@ pub fn concat_slots(call: &Call, slots: impl Iterator<Item = usize> + Clone) -> 
     let axis = checked_axis(call.attributes.int("axis").or_invalid("it has no axis")?, rank)?;
     let join = |shape: Shape, slot: usize| {
         let piece = call.ranked(slot, rank)?;
-        let size = |i: usize| if i == axis { Ok(&shape[i] + &piece[i]) } else { same_size(&shape[i], &piece[i]) };
-        (0..rank).map(size).collect()
+        let size =
+            |i: usize| if i == axis { Ok(&shape[i] + &piece[i]) } else { same_size(&shape[i], &piece[i]) };
+        (0..rank).map(size).collect::<Ruled<Shape>>()
     };
     // ONNX Runtime lets an empty input have any shape.
     let is_empty = |slot: usize| call.shape(slot).is_some_and(|shape| shape.iter().any(|size| *size == 0));

@@ -28,7 +28,8 @@ pub fn row_products(call: &Call, outputs: Dim) -> Option<Dim> {
 
 pub fn gemm<const RIGHT: usize>(call: &Call) -> Ruled<Shape> {
     let oriented = |slot: usize, flag: &str| {
-        call.sizes(slot).map(|[rows, columns]| if call.flag(flag) { [columns, rows] } else { [rows, columns] })
+        call.sizes(slot)
+            .map(|[rows, columns]| if call.flag(flag) { [columns, rows] } else { [rows, columns] })
     };
     product_of(&oriented(0, "transA")?, &oriented(RIGHT, "transB")?)
 }
@@ -38,8 +39,13 @@ pub fn gemm_products(call: &Call, outputs: Dim) -> Option<Dim> {
 }
 
 pub fn grouped(call: &Call) -> Ruled<Shape> {
-    let ([tokens, _], [_, rows, columns], [same_tokens, selections]) = (call.sizes(0)?, call.sizes(1)?, call.sizes(2)?);
-    Ok(smallvec![same_size(&tokens, &same_tokens)?, selections, if call.flag("transB") { rows } else { columns }])
+    let ([tokens, _], [_, rows, columns], [same_tokens, selections]) =
+        (call.sizes(0)?, call.sizes(1)?, call.sizes(2)?);
+    Ok(smallvec![
+        same_size(&tokens, &same_tokens)?,
+        selections,
+        if call.flag("transB") { rows } else { columns }
+    ])
 }
 
 pub fn determinant(call: &Call) -> Ruled<Shape> {
@@ -58,14 +64,19 @@ struct Labels {
 
 fn labels(call: &Call) -> Ruled<Labels> {
     let equation = call.attributes.string("equation").or_invalid("it has no equation")?.replace(' ', "");
-    let (terms, result) = equation.split_once("->").map_or((&*equation, None), |(terms, result)| (terms, Some(result)));
+    let (terms, result) =
+        equation.split_once("->").map_or((&*equation, None), |(terms, result)| (terms, Some(result)));
     require(terms.split(',').count() == call.inputs.len(), "its equation must have a term for each input")?;
     let mut labels = Labels { result: result.map(String::from), ..Labels::default() };
     for (slot, term) in terms.split(',').enumerate() {
         let (front, back) = term.split_once("...").unwrap_or((term, ""));
-        require(front.chars().chain(back.chars()).all(|c| c.is_ascii_alphabetic()), "its equation is malformed")?;
+        require(
+            front.chars().chain(back.chars()).all(|c| c.is_ascii_alphabetic()),
+            "its equation is malformed",
+        )?;
         let named = front.len() + back.len();
-        let shape = if term.len() == named { call.ranked(slot, named)? } else { call.at_least(slot, named)?.into() };
+        let shape =
+            if term.len() == named { call.ranked(slot, named)? } else { call.at_least(slot, named)?.into() };
         let back_start = shape.len() - back.len();
         labels.ellipsis = broadcast(&labels.ellipsis, &shape[front.len()..back_start])?;
         for (letter, size) in front.chars().zip(&shape).chain(back.chars().zip(&shape[back_start..])) {

@@ -24,7 +24,9 @@ pub fn reduce(call: &Call) -> Ruled<Shape> {
     call.checked_axes(1, input.len())?;
     match call.reduced_axes() {
         Some(axes) => Ok(reduced(input, keeps_axes, |axis| axes.binary_search(&axis).is_ok())),
-        None if keeps_axes => Ok(input.iter().map(|size| if *size == 1 { 1.into() } else { Dim::UNKNOWN }).collect()),
+        None if keeps_axes => {
+            Ok(input.iter().map(|size| if *size == 1 { 1.into() } else { Dim::UNKNOWN }).collect())
+        }
         None if call.vector(1)?.len() == 1 => Ok(open(input.len().saturating_sub(1))),
         None => Err(Stop::Unknown),
     }
@@ -38,7 +40,8 @@ pub fn arg_extreme(call: &Call) -> Ruled<Shape> {
 
 pub fn batch_statistics(call: &Call) -> Ruled<Vec<Shape>> {
     let mut shapes = vec![call.dims(0)?.into()];
-    shapes.extend(call.shape(3).into_iter().flat_map(|mean| (1..call.output_count).map(move |_| mean.into())));
+    shapes
+        .extend(call.shape(3).into_iter().flat_map(|mean| (1..call.output_count).map(move |_| mean.into())));
     Ok(shapes)
 }
 

@@ -5,7 +5,8 @@ use crate::ir::{Dim, Op, Shape};
 use crate::ops::Call;
 
 pub fn resize(call: &Call) -> Ruled<Shape> {
-    let sizes = call.input(3).map(|_| call.vector(3)).filter(|sizes| !sizes.as_ref().is_ok_and(Shape::is_empty));
+    let sizes =
+        call.input(3).map(|_| call.vector(3)).filter(|sizes| !sizes.as_ref().is_ok_and(Shape::is_empty));
     let mut shape = match (call.shape(0), &sizes) {
         (None, Some(Ok(sizes))) if call.attributes.get("axes").is_none() => open(sizes.len()),
         _ => call.dims(0)?.into(),
@@ -17,7 +18,8 @@ pub fn resize(call: &Call) -> Ruled<Shape> {
         (Some(scales), _) if !scales.is_empty() => {
             require(scales.len() == axes.len(), "it must have one scale for each axis")?;
             // The standard scales the region of interest, and ONNX Runtime the whole input.
-            let crops = call.attributes.string("coordinate_transformation_mode") == Some("tf_crop_and_resize");
+            let crops =
+                call.attributes.string("coordinate_transformation_mode") == Some("tf_crop_and_resize");
             (!crops).then(|| before.iter().zip(scales).map(|(size, scale)| scaled(size, scale)).collect())
         }
         (_, Some(Ok(sizes))) => {
@@ -36,7 +38,9 @@ fn scales(call: &Call) -> Option<Vec<f32>> {
     let slot = if call.op == Op::Upsample || call.opset < 11 { 1 } else { 2 };
     match call.attributes.floats("scales") {
         Some(scales) => Some(scales.to_vec()),
-        None => Some(call.constant(slot).filter(|scales| scales.count() <= HIGHEST_RANK as u64)?.values()?.to_vec()),
+        None => Some(
+            call.constant(slot).filter(|scales| scales.count() <= HIGHEST_RANK as u64)?.values()?.to_vec(),
+        ),
     }
 }
 
@@ -47,7 +51,9 @@ fn scaled(size: &Dim, scale: f32) -> Dim {
     match size.known() {
         _ if scale == 1.0 => size.clone(),
         _ if !(0.0..1e9).contains(&scale) => Dim::UNKNOWN,
-        Some(size) => agreed(((size as f64 * f64::from(scale)) as i64).into(), ((size as f32 * scale) as i64).into()),
+        Some(size) => {
+            agreed(((size as f64 * f64::from(scale)) as i64).into(), ((size as f32 * scale) as i64).into())
+        }
         None if numerator.fract() == 0.0 => (size * numerator as i64).floor_div(&(DENOMINATOR as i64).into()),
         None => Dim::UNKNOWN,
     }
@@ -60,7 +66,8 @@ fn fitted(call: &Call, before: &[Dim], sizes: Shape) -> Option<Shape> {
         Some("not_smaller") => f64::max,
         _ => return Some(sizes),
     };
-    let ratio = |(size, before): (&Dim, &Dim)| Some(size.size()? as f64 / before.size().filter(|&n| n > 0)? as f64);
+    let ratio =
+        |(size, before): (&Dim, &Dim)| Some(size.size()? as f64 / before.size().filter(|&n| n > 0)? as f64);
     let scale = sizes.iter().zip(before).map(ratio).collect::<Option<Vec<_>>>()?.into_iter().reduce(pick)?;
     let size = |before: &Dim| {
         let before = before.size()?;

@@ -67,7 +67,8 @@ pub fn group_query_attention(call: &Call) -> Ruled<Vec<Shape>> {
     let packed_heads = if call.input(1).is_some() { heads.clone() } else { &key_heads * 2 + &heads };
     let size = hidden.floor_div(&packed_heads);
     let cached_size = if call.input(3).is_some() { call.sizes::<4>(3)?[3].clone() } else { size.clone() };
-    let cache: Shape = smallvec![batch.clone(), key_heads, cached_tokens(call, 3)?.max(&call.scalar(6)), cached_size];
+    let cache: Shape =
+        smallvec![batch.clone(), key_heads, cached_tokens(call, 3)?.max(&call.scalar(6)), cached_size];
     Ok(vec![smallvec![batch, tokens, heads * size], cache.clone(), cache])
 }
 
@@ -111,7 +112,7 @@ pub fn in_either_layout(call: &Call, rule: fn(&Call) -> Ruled<Shape>) -> Ruled<S
     let mut input = Shape::from(call.at_least(0, 2)?);
     input[1..].rotate_right(1);
     let input = Facts::from(Type::tensor(call.element(0).or_unknown()?, input));
-    let mut channels_first = call.clone();
+    let mut channels_first = call.with_inputs(call.inputs.iter().copied());
     channels_first.inputs[0] = Some(&input);
     let mut shape = rule(&channels_first)?;
     shape[1..].rotate_left(1);

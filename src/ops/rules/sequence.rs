@@ -55,7 +55,9 @@ pub fn present(call: &Call) -> Ruled<Vec<Type>> {
 pub fn optional(call: &Call) -> Ruled<Vec<Type>> {
     let item = match (call.input(0), call.attributes.get("type").and_then(Attribute::rare)) {
         (Some(present), _) => present.ty.clone(),
-        (None, Some(Rare::Type(declared))) => Type::from_declared(declared).keeping(|size| size.known().is_some()),
+        (None, Some(Rare::Type(declared))) => {
+            Type::from_declared(declared).keeping(|size| size.known().is_some())
+        }
         _ => return Err(Stop::Invalid("it must have an input or a type".into())),
     };
     Ok(vec![Type::Optional(Box::new(item))])
@@ -67,7 +69,9 @@ pub fn split(call: &Call) -> Ruled<Vec<Type>> {
     let axis = call.checked_axis(0, input.len())?;
     let size = match (call.input(1), call.shape(1)) {
         (None, _) => 1.into(),
-        (_, Some([])) => Some(call.scalar(1)).filter(|size| input[axis].floor_div(size) * size == input[axis]).unwrap_or(Dim::UNKNOWN),
+        (_, Some([])) => Some(call.scalar(1))
+            .filter(|size| input[axis].floor_div(size) * size == input[axis])
+            .unwrap_or(Dim::UNKNOWN),
         _ => match call.vector(1).as_deref() {
             Ok([first, rest @ ..]) if rest.iter().all(|size| size == first) => first.clone(),
             _ => Dim::UNKNOWN,

@@ -85,7 +85,10 @@ pub fn pack(call: &Call) -> Ruled<Shape> {
         Some(bits) => (1, bits),
         None => {
             let (radix, group) = (call.int("radix", 0), call.int("group_size", 0));
-            require(radix >= 2 && (1..64).contains(&group), "it must have bits, or a radix and a group_size")?;
+            require(
+                radix >= 2 && (1..64).contains(&group),
+                "it must have bits, or a radix and a group_size",
+            )?;
             let codes = radix.checked_pow(group as u32).or_invalid("its groups are too large")?;
             (group, i64::from((codes - 1).ilog2()) + 1)
         }

@@ -16,11 +16,19 @@ fn with_weights(call: &Call, weights: usize) -> Ruled<(Shape, Shape)> {
 }
 
 /// The batch, the channels, and then a size for each spatial axis of the input.
-fn spatial(call: &Call, input: &[Dim], channels: Dim, size: impl Fn(&Window, usize, &Dim) -> Dim) -> Ruled<Shape> {
+fn spatial(
+    call: &Call,
+    input: &[Dim],
+    channels: Dim,
+    size: impl Fn(&Window, usize, &Dim) -> Dim,
+) -> Ruled<Shape> {
     let sizes = match call.window() {
         None => open(input.len() - 2),
         Some(window) => {
-            require(window.axes.len() == input.len() - 2, "its kernel must have a size for each spatial axis")?;
+            require(
+                window.axes.len() == input.len() - 2,
+                "its kernel must have a size for each spatial axis",
+            )?;
             input[2..].iter().enumerate().map(|(axis, before)| size(&window, axis, before)).collect()
         }
     };
@@ -35,7 +43,11 @@ fn is_same_padded(window: &Window) -> bool {
 fn positions(axis: &WindowAxis, size: &Dim) -> Dim {
     let slack = size + (axis.pad_before + axis.pad_after - axis.extent());
     // For a window larger than its input, runtimes round either way.
-    if slack.known().is_some_and(|slack| slack < 0) { Dim::UNKNOWN } else { slack.floor_div(&axis.stride.into()) + 1 }
+    if slack.known().is_some_and(|slack| slack < 0) {
+        Dim::UNKNOWN
+    } else {
+        slack.floor_div(&axis.stride.into()) + 1
+    }
 }
 
 pub fn conv<const WEIGHTS: usize>(call: &Call) -> Ruled<Shape> {
@@ -52,8 +64,11 @@ pub fn conv_products<const WEIGHTS: usize>(call: &Call, outputs: Dim) -> Option<
 }
 
 pub fn pool(call: &Call) -> Ruled<Shape> {
-    let input = call.ranked(0, 2 + call.attributes.ints("kernel_shape").or_invalid("it has no kernel_shape")?.len())?;
-    spatial(call, &input, input[1].clone(), |window, axis, size| pooled(call, window, &window.axes[axis], size))
+    let input =
+        call.ranked(0, 2 + call.attributes.ints("kernel_shape").or_invalid("it has no kernel_shape")?.len())?;
+    spatial(call, &input, input[1].clone(), |window, axis, size| {
+        pooled(call, window, &window.axes[axis], size)
+    })
 }
 
 fn pooled(call: &Call, window: &Window, axis: &WindowAxis, size: &Dim) -> Dim {
@@ -90,7 +105,10 @@ pub fn conv_transpose(call: &Call) -> Ruled<Shape> {
     let channels = &weights[1] * call.int("group", 1);
     if let Some(stated) = call.attributes.ints("output_shape").filter(|stated| !stated.is_empty()) {
         let first = stated.len().checked_sub(input.len() - 2).or_invalid("its output_shape is too short")?;
-        return Ok([input[0].clone(), channels].into_iter().chain(stated[first..].iter().map(|&n| n.into())).collect());
+        return Ok([input[0].clone(), channels]
+            .into_iter()
+            .chain(stated[first..].iter().map(|&n| n.into()))
+            .collect());
     }
     let added = call.attributes.ints("output_padding").unwrap_or_default();
     spatial(call, &input, channels, |window, index, size| {
