@@ -1,4 +1,7 @@
 //! Analyses. They read the IR and never change it.
 
 pub(crate) mod homes;
+pub(crate) mod liveness;
 pub(crate) mod shapes;
+pub(crate) mod sizes;
+pub(crate) mod storage;

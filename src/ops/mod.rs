@@ -9,6 +9,7 @@ mod plugins;
 mod rules;
 mod table;
 mod typing;
+mod ranges;
 
 pub(crate) use call::Call;
 pub(crate) use operands::{PadAmounts, SliceAxis, SliceRange, Window, WindowAxis, axis_in};

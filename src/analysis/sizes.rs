@@ -1,0 +1,102 @@
+//! How many bytes each value can take.
+
+use rustc_hash::FxHashMap;
+
+use crate::ir::{Bounds, Dim, Graph, Model, Node, Op, Symbol, Type, Value, ValueId};
+
+/// What passes take a dimension without a bound to be. Only comparisons between sizes rest on it.
+const NOMINAL_DIM: i64 = 64;
+/// Exporters write a huge trip count for "until the condition fails", which is no bound worth having.
+const MOST_TRIPS: i64 = 1 << 16;
+
+/// A way to size values. Making one walks the whole model, so make one and keep it.
+#[derive(Clone)]
+pub(crate) struct Sizes {
+    bounds: Bounds,
+    is_nominal: bool,
+    /// Bounds of axes that depend on which branch runs, or on how often a loop does.
+    axes: FxHashMap<Symbol, i64>,
+    /// Outputs of `If`s fit the larger result, even where the ranks differ.
+    choices: FxHashMap<ValueId, u64>,
+}
+
+impl Sizes {
+    /// True upper bounds, from fixed shapes and the model's `max_dims`. Other values have no size.
+    pub fn bounded(model: &Model) -> Self {
+        Self::new(model, false)
+    }
+
+    /// As [`Sizes::bounded`], with a nominal size for each dimension that has no bound.
+    pub fn nominal(model: &Model) -> Self {
+        Self::new(model, true)
+    }
+
+    fn new(model: &Model, is_nominal: bool) -> Self {
+        let bounds = model.header.assumptions.max_dims.clone();
+        let mut sizes =
+            Sizes { bounds, is_nominal, axes: FxHashMap::default(), choices: FxHashMap::default() };
+        model.roots().for_each(|graph| sizes.bound_control_flow(graph));
+        sizes
+    }
+
+    /// The most bytes that the value takes. Strings, sequences and tensors of unknown rank have no size.
+    pub fn bytes(&self, value: Value) -> Option<u64> {
+        let by_type = || {
+            let dims = value.shape()?.iter().map(|dim| self.with_bounded_symbols(dim));
+            Type::tensor(value.element()?, dims).max_bytes(&self.bounds)
+        };
+        let chosen = self.choices.get(&value.id()).copied();
+        chosen.or_else(|| value.ty().max_bytes(&self.bounds)).or_else(by_type)
+    }
+
+    /// The most that a dimension can be.
+    pub fn largest(&self, dim: &Dim) -> Option<i64> {
+        self.with_bounded_symbols(dim).upper_bound(&self.bounds)
+    }
+
+    /// The number, if it is the same on every run. Nominal sizes count as fixed, and bounds do not.
+    pub fn fixed(&self, dim: &Dim) -> Option<u64> {
+        dim.size().or_else(|| self.with_bounded_symbols(dim).size())
+    }
+
+    fn with_bounded_symbols(&self, dim: &Dim) -> Dim {
+        dim.substitute(&|symbol| match (symbol, self.axes.get(symbol)) {
+            (Symbol::Named(name), _) if self.bounds.contains_key(name) => None,
+            (_, Some(&bound)) => Some(Dim::from(symbol.clone()).min(&bound.into())),
+            _ => self.is_nominal.then(|| NOMINAL_DIM.into()),
+        })
+    }
+
+    fn bound_control_flow(&mut self, graph: Graph) {
+        for node in graph.nodes().filter(|node| node.has_subgraphs()) {
+            node.subgraphs().for_each(|inner| self.bound_control_flow(inner));
+            for (slot, output) in node.outputs().enumerate() {
+                match output {
+                    Some(output) if node.op() == Op::If => self.bound_choice(node, slot, output),
+                    Some(output) if node.op() == Op::Loop && slot + 2 >= node.inputs().len() => {
+                        let trips = node.input(0).and_then(|trips| trips.facts().elements()?.pop());
+                        let most = trips.and_then(|trips| self.largest(&trips));
+                        let most = most.filter(|&most| most <= MOST_TRIPS);
+                        self.axes.extend(most.map(|most| (Symbol::Axis(output.id(), 0), most.max(0))));
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn bound_choice(&mut self, node: Node, slot: usize, output: Value) {
+        let result = |branch| node.subgraph(branch)?.output(slot);
+        let Some((one, other)) = result("then_branch").zip(result("else_branch")) else { return };
+        if output.ty().fixed_shape().is_some() {
+            return;
+        }
+        let larger = self.bytes(one).zip(self.bytes(other)).map(|(a, b)| a.max(b));
+        self.choices.extend(larger.map(|bytes| (output.id(), bytes)));
+        let shapes = one.shape().zip(other.shape()).filter(|(a, b)| a.len() == b.len());
+        for (axis, (a, b)) in shapes.into_iter().flat_map(|(a, b)| a.iter().zip(b)).enumerate() {
+            let larger = self.largest(a).zip(self.largest(b)).map(|(a, b)| a.max(b));
+            self.axes.extend(larger.map(|size| (Symbol::Axis(output.id(), axis as u32), size)));
+        }
+    }
+}
