@@ -1,7 +1,8 @@
-//! How many bytes each value can take.
+//! How many bytes each value can take, and on which device.
 
 use rustc_hash::FxHashMap;
 
+use super::homes::Homes;
 use crate::ir::{Bounds, Dim, Graph, Model, Node, Op, Symbol, Type, Value, ValueId};
 
 /// What passes take a dimension without a bound to be. Only comparisons between sizes rest on it.
@@ -9,9 +10,10 @@ const NOMINAL_DIM: i64 = 64;
 /// Exporters write a huge trip count for "until the condition fails", which is no bound worth having.
 const MOST_TRIPS: i64 = 1 << 16;
 
-/// A way to size values. Making one walks the whole model, so make one and keep it.
+/// A way to size values. Making one walks the whole model, so keep it until values or devices change.
 #[derive(Clone)]
 pub(crate) struct Sizes {
+    pub homes: Homes,
     bounds: Bounds,
     is_nominal: bool,
     /// Bounds of axes that depend on which branch runs, or on how often a loop does.
@@ -33,8 +35,13 @@ impl Sizes {
 
     fn new(model: &Model, is_nominal: bool) -> Self {
         let bounds = model.header.assumptions.max_dims.clone();
-        let mut sizes =
-            Sizes { bounds, is_nominal, axes: FxHashMap::default(), choices: FxHashMap::default() };
+        let mut sizes = Sizes {
+            homes: Homes::of(model),
+            bounds,
+            is_nominal,
+            axes: FxHashMap::default(),
+            choices: FxHashMap::default(),
+        };
         model.roots().for_each(|graph| sizes.bound_control_flow(graph));
         sizes
     }

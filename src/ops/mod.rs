@@ -6,10 +6,10 @@ mod info;
 mod kernels;
 mod operands;
 mod plugins;
+mod ranges;
 mod rules;
 mod table;
 mod typing;
-mod ranges;
 
 pub(crate) use call::Call;
 pub(crate) use operands::{PadAmounts, SliceAxis, SliceRange, Window, WindowAxis, axis_in};

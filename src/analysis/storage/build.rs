@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::control::is_zeros;
 use super::groups::Groups;
-use super::{Allocation, Control, Exit, Slot, Storage, value_device};
+use super::{Allocation, Control, Exit, Slot, Storage};
 use crate::analysis::sizes::Sizes;
 use crate::ir::{Alias, Dim, Graph, Node, Op, Value};
 use crate::ops::Call;
@@ -47,7 +47,7 @@ impl Builder<'_> {
         };
         self.storage.slot_numbers.insert(value.id(), self.storage.slots.len());
         self.storage.slots.push(Slot { value: value.id(), allocation: 0, offset: 0, bytes });
-        self.groups.push(bytes, value_device(value), self.depth);
+        self.groups.push(bytes, self.sizes.homes.value(value), self.depth);
     }
 
     fn add_node(&mut self, node: Node) {

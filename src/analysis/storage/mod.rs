@@ -5,13 +5,11 @@
 
 mod build;
 mod control;
-mod devices;
 mod groups;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use control::{Control, Exit};
-pub(crate) use devices::{node_device, value_device};
 
 use super::sizes::Sizes;
 use crate::ir::{Alias, Graph, GraphId, Node, NodeId, Value, ValueId};
