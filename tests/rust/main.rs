@@ -1,4 +1,6 @@
 //! The tests that use only the public API and the command. They are one binary, to link once.
 
+mod builder;
 mod filetests;
+mod models;
 mod support;
