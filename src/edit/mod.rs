@@ -3,12 +3,14 @@
 //! A patch goes through `resolve` (names and slots), `order` (cycles) and `typecheck`, none of which
 //! touches the model, and only then through `commit`, which cannot fail.
 
+mod branch;
 mod commit;
 mod editor;
 mod emit;
 mod interface;
 mod order;
 mod patch;
+mod prune;
 mod resolve;
 mod retype;
 mod typecheck;

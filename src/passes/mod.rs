@@ -13,6 +13,7 @@ mod rules;
 mod schedule;
 mod shapes;
 mod tile;
+mod twins;
 
 pub(crate) use context::Log;
 pub use context::Remark;

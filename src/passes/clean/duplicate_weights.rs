@@ -1,0 +1,135 @@
+//! Merges weights with the same type, shape and bytes, and reads no more of them than it must.
+//!
+//! Candidates are narrowed by type and shape, then by a sample, then by a hash of everything. Large
+//! weights are read from their file piece by piece, so they never become resident.
+
+use std::borrow::Cow;
+use std::hash::BuildHasher;
+use std::ops::Range;
+
+use rustc_hash::FxBuildHasher;
+
+use crate::edit::{Editor, Patch};
+use crate::files::read_at;
+use crate::ir::{Blob, Def, Graph, GraphId, Model, Tensor, TensorData, Value, ValueId};
+use crate::passes::context::Log;
+use crate::passes::rules::{Action, Rule};
+
+/// Tools infer shapes from the weights of a node's own graph, so small ones stay in theirs.
+pub(super) const LARGEST_LOCAL_WEIGHT: u64 = 1 << 10;
+const SAMPLE: usize = 256;
+const PIECE: usize = 1 << 20;
+const RULE: &str = "duplicate-weight";
+
+pub(super) const RULES: &[Rule] = &[Rule {
+    name: RULE,
+    summary: "Weights with the same type, shape and bytes become one",
+    action: Action::Graph(merge),
+}];
+
+fn merge(editor: &mut Editor, root: GraphId, log: &mut Log) {
+    if editor.model().graph(root).holder().is_some() {
+        return;
+    }
+    for group in lookalikes(editor.model().graph(root)) {
+        for &twin in &group[1..] {
+            let (kept, twin) = (editor.model().value(group[0]), editor.model().value(twin));
+            if !dense(kept).zip(dense(twin)).is_some_and(|(a, b)| are_equal(a, b)) {
+                continue;
+            }
+            let Some(home) = meeting_place(kept, twin) else { continue };
+            let at = if log.explains() { twin.to_string() } else { String::new() };
+            let mut patch = Patch::new(twin.graph());
+            patch.redirect(twin, kept);
+            editor.hoist_weight(group[0], home);
+            match editor.apply(patch) {
+                Ok(_) => log.made(RULE, at),
+                Err(reason) => log.refused(RULE, at, reason),
+            }
+        }
+    }
+}
+
+fn dense(value: Value<'_>) -> Option<&Tensor> {
+    if let Def::Weight(tensor) = value.def() { Some(tensor) } else { None }
+}
+
+/// The graph that one weight for both must be in.
+fn meeting_place(kept: Value, twin: Value) -> Option<GraphId> {
+    let is_shared = |scope: &Graph| twin.graph().scopes().any(|other| other == *scope);
+    let home = kept.graph().scopes().find(is_shared)?;
+    (kept.graph() == twin.graph() || dense(kept)?.byte_size() > LARGEST_LOCAL_WEIGHT).then_some(home.id())
+}
+
+/// Groups of weights that are almost surely equal, each in the order of the graphs. An output is in
+/// none, as it needs a weight of its own.
+fn lookalikes(root: Graph) -> Vec<Vec<ValueId>> {
+    let model = root.model();
+    let weights = root.with_subgraphs().into_iter().flat_map(Graph::weights);
+    let candidates =
+        weights.filter(|&weight| dense(weight).is_some() && !weight.is_output() && !weight.uses().is_empty());
+    let mut groups = vec![candidates.map(Value::id).collect::<Vec<_>>()];
+    groups = refine(model, groups, |weight, tensor| {
+        let scope = (tensor.byte_size() <= LARGEST_LOCAL_WEIGHT).then(|| weight.graph().id());
+        Some(FxBuildHasher.hash_one((tensor.element(), tensor.dims(), scope)))
+    });
+    groups = refine(model, groups, |_, tensor| hash(tensor, samples));
+    groups = refine(model, groups, |_, tensor| hash(tensor, pieces));
+    groups.sort_unstable();
+    groups
+}
+
+/// Splits each group by a key, and drops what is left alone or cannot be read.
+fn refine(
+    model: &Model,
+    groups: Vec<Vec<ValueId>>,
+    key: fn(Value, &Tensor) -> Option<u64>,
+) -> Vec<Vec<ValueId>> {
+    let mut finer = Vec::new();
+    for group in groups {
+        let keyed =
+            group.into_iter().filter_map(|id| Some((key(model.value(id), dense(model.value(id))?)?, id)));
+        let mut keyed: Vec<(u64, ValueId)> = keyed.collect();
+        keyed.sort_by_key(|entry| entry.0);
+        let runs = keyed.chunk_by(|a, b| a.0 == b.0).filter(|run| run.len() > 1);
+        finer.extend(runs.map(|run| run.iter().map(|entry| entry.1).collect()));
+    }
+    finer
+}
+
+type Ranges = smallvec::SmallVec<[Range<usize>; 3]>;
+
+fn samples(length: usize) -> Ranges {
+    match length.checked_sub(SAMPLE).filter(|&last| last > 2 * SAMPLE) {
+        Some(last) => [0, last / 2, last].into_iter().map(|start| start..start + SAMPLE).collect(),
+        None => pieces(length),
+    }
+}
+
+fn pieces(length: usize) -> Ranges {
+    (0..length).step_by(PIECE).map(|start| start..length.min(start + PIECE)).collect()
+}
+
+fn hash(tensor: &Tensor, ranges: fn(usize) -> Ranges) -> Option<u64> {
+    match tensor.data() {
+        TensorData::Strings(strings) => Some(FxBuildHasher.hash_one(strings)),
+        TensorData::Raw(blob) => ranges(blob.bytes.len())
+            .into_iter()
+            .try_fold(0, |hash, range| Some(FxBuildHasher.hash_one((hash, read(blob, range)?)))),
+    }
+}
+
+fn are_equal(a: &Tensor, b: &Tensor) -> bool {
+    let (TensorData::Raw(first), TensorData::Raw(second)) = (a.data(), b.data()) else { return a == b };
+    let same = |range: Range<usize>| {
+        read(first, range.clone()).is_some_and(|piece| Some(piece) == read(second, range))
+    };
+    a.element() == b.element() && a.dims() == b.dims() && pieces(first.bytes.len()).into_iter().all(same)
+}
+
+fn read(blob: &Blob, range: Range<usize>) -> Option<Cow<'_, [u8]>> {
+    let Some(origin) = &blob.origin else { return blob.bytes.get(range).map(Cow::Borrowed) };
+    let mut buffer = vec![0; range.len()];
+    read_at(&origin.file, &mut buffer, origin.offset + range.start as u64).ok()?;
+    Some(Cow::Owned(buffer))
+}

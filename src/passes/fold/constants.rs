@@ -1,0 +1,143 @@
+//! Turns values that are the same on every run into weights, unless the file would suffer.
+
+use bytes::Bytes;
+
+use crate::edit::Patch;
+use crate::ir::{Bounds, ElementType, Node, Notes, Op, Tensor, Text, Value};
+use crate::ops;
+use crate::passes::rules::{Action, Rule, Site};
+
+/// A larger result is written only in place of as many bytes.
+const LARGEST_NEW_WEIGHT: u64 = 1 << 20;
+/// A larger weight was stored in a narrow type on purpose.
+const LARGEST_WIDENED_WEIGHT: u64 = 1 << 10;
+
+pub(super) const RULES: &[Rule] = &[
+    Rule {
+        name: "constant",
+        summary: "A dense `Constant` becomes a weight",
+        action: Action::Propose(&[Op::Constant], constant),
+    },
+    Rule {
+        name: "evaluate",
+        summary: "A result that follows from weights and shapes becomes a weight",
+        action: Action::Propose(&[], evaluate),
+    },
+];
+
+fn constant(site: &Site) -> Option<Patch> {
+    let (node, output) = (site.node, site.node.output(0)?);
+    site.require(node.attribute("sparse_value").is_none(), "it is sparse")?;
+    let mut tensor = output.constant().cloned().or_else(|| ops::evaluate(&site.call(), u64::MAX)?.pop())?;
+    if let Some(of_node) = &node.spec().notes {
+        let mut notes = tensor.label().map_or_else(Notes::default, |(_, own)| own.clone());
+        if notes.doc.is_empty() {
+            notes.doc = of_node.doc.clone();
+        }
+        if notes.metadata.is_empty() {
+            notes.metadata = of_node.metadata.clone();
+        }
+        tensor = tensor.labelled(Text::EMPTY, notes);
+    }
+    Some(as_weights(node, vec![(output, tensor)]))
+}
+
+fn evaluate(site: &Site) -> Option<Patch> {
+    let node = site.node;
+    let read = || node.outputs().flatten().filter(|output| !output.uses().is_empty());
+    let has_weights_only = node.inputs().flatten().all(is_fixed_weight) && !node.has_subgraphs();
+    if !has_weights_only && read().all(|output| known(output).is_none())
+        || matches!(node.op(), Op::Constant | Op::DeviceCopy | Op::Other)
+        || read().next().is_none()
+    {
+        return None;
+    }
+    site.require(ops::is_pure(node), "it is random, or holds an unknown operator")?;
+    if let Some(patch) = forward_weight(node) {
+        return Some(patch);
+    }
+    require_weights_stay_narrow(site)?;
+    let allowance = LARGEST_NEW_WEIGHT.max(bytes_freed(node));
+    let too_large = "the result is over 1 MiB, and larger than the weights that it would replace";
+    let results: Vec<(Value, Tensor)> = if !has_weights_only || read().all(|output| known(output).is_some()) {
+        read().filter_map(|output| Some((output, known(output)?))).collect()
+    } else {
+        let sizes = node.outputs().flatten().filter_map(|output| output.ty().max_bytes(&Bounds::new()));
+        site.require(sizes.fold(0, u64::saturating_add) <= allowance, too_large)?;
+        let tensors = site.need(ops::evaluate(&site.call(), allowance), "no kernel computes it exactly")?;
+        node.outputs().zip(tensors).filter_map(|(output, tensor)| Some((output?, tensor))).collect()
+    };
+    site.require(results.iter().map(|(_, tensor)| tensor.byte_size()).sum::<u64>() <= allowance, too_large)?;
+    Some(as_weights(node, results))
+}
+
+fn is_fixed_weight(value: Value) -> bool {
+    value.is_weight() && value.constant().is_some()
+}
+
+/// The contents that inference found, or those of a tensor without elements.
+fn known(value: Value) -> Option<Tensor> {
+    value.constant().cloned().or_else(|| {
+        value.shape()?.iter().find(|size| **size == 0)?;
+        Tensor::from_bytes(value.element()?, &value.ty().fixed_shape()?, Bytes::new())
+    })
+}
+
+/// A copy of a weight is the weight itself, unless it needs a name of its own.
+fn forward_weight(node: Node) -> Option<Patch> {
+    let (weight, copy) = (node.input(0).filter(|input| input.is_weight())?, node.output(0)?);
+    (node.op() == Op::Identity && !copy.is_output()).then(|| {
+        let mut patch = Patch::replacing(node);
+        patch.redirect(copy, weight);
+        patch
+    })
+}
+
+fn require_weights_stay_narrow(site: &Site) -> Option<()> {
+    let node = site.node;
+    match node.op() {
+        Op::Shape | Op::Size => return Some(()),
+        Op::QuantizeLinear
+        | Op::DynamicQuantizeLinear
+        | Op::DequantizeLinear
+        | Op::DequantizePacked
+        | Op::Unpack => return site.refuse("quantized weights stay quantized"),
+        Op::Cast | Op::CastLike => {
+            site.require(!widens_narrow_weight(node), "it widens a weight that is stored in a narrow type")?
+        }
+        _ => {}
+    }
+    // Inference sees through a node that had to stay. Folding its readers would remove it after all.
+    let is_held_back = |input: Value| input.constant().is_some() && !input.is_weight();
+    (!node.inputs().flatten().any(is_held_back)).then_some(())
+}
+
+fn widens_narrow_weight(cast: Node) -> bool {
+    let Some(weight) = cast.input(0).and_then(Value::constant) else { return false };
+    let widths = weight.element().bits().zip(cast.output(0).and_then(|wide| wide.element()?.bits()));
+    widths.is_some_and(|(from, to)| from <= 16 && to > from)
+        && weight.element() != ElementType::Bool
+        && weight.byte_size() > LARGEST_WIDENED_WEIGHT
+}
+
+/// The node's share of the weights that go once all their readers are folded.
+fn bytes_freed(node: Node) -> u64 {
+    const MOST_SHARERS: usize = 64;
+    let may_fold = |reader: Node| reader.reads().all(|input| input.constant().is_some());
+    let share = |weight: Value| {
+        let (size, uses) = (weight.constant()?.byte_size(), weight.uses().len());
+        let is_worth_a_look = uses <= MOST_SHARERS && size > LARGEST_WIDENED_WEIGHT;
+        let goes = uses == 1 || is_worth_a_look && !weight.is_output() && weight.readers().all(may_fold);
+        goes.then(|| size.div_ceil(uses as u64))
+    };
+    node.inputs().flatten().filter_map(share).sum()
+}
+
+fn as_weights(node: Node, results: Vec<(Value, Tensor)>) -> Patch {
+    let mut patch = Patch::replacing(node);
+    for (output, tensor) in results {
+        let weight = patch.add_constant(tensor);
+        patch.write(weight, output);
+    }
+    patch
+}
