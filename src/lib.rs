@@ -11,6 +11,7 @@ mod onnx;
 mod ops;
 mod options;
 mod passes;
+mod plan;
 mod report;
 mod rewrite;
 mod solve;
@@ -24,4 +25,5 @@ pub use ir::{
 pub use onnx::{ExternalData, SaveOptions};
 pub use options::{MemoryBudget, RewriteOptions, ShapeOptions};
 pub use passes::{Pass, PassInfo, Remark, passes};
+pub use plan::{Arena, Plan};
 pub use report::{RuleCount, Snapshot, Summary};

@@ -3,6 +3,7 @@
 
 mod console;
 mod passes;
+mod plan;
 mod rewrite;
 mod shape_args;
 
@@ -35,6 +36,8 @@ enum Command {
     Rewrite(Box<rewrite::Args>),
     /// List the passes in the order in which they run
     Passes(passes::Args),
+    /// Give every value a place in one arena per device
+    Plan(plan::Args),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -65,6 +68,7 @@ fn run(command: Command) -> Result<(), Error> {
     match command {
         Command::Rewrite(args) => rewrite::run(*args),
         Command::Passes(args) => passes::run(&args),
+        Command::Plan(args) => plan::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "onnxprep", &mut script);

@@ -73,7 +73,8 @@ impl Walk<'_> {
     fn visit_view(&mut self, node: Node) {
         let Some(whole) = node.input(0).and_then(|whole| self.storage.slot_number(whole)) else { return };
         for part in node.outputs().flatten().filter_map(|part| self.storage.slot_number(part)) {
-            if self.storage.slots[part].bytes == self.storage.slots[whole].bytes {
+            let range = |slot: usize| (self.storage.slots[slot].offset, self.storage.slots[slot].bytes);
+            if range(part) == range(whole) {
                 self.lives[whole].last = self.now;
             } else {
                 self.lives[part].first = self.lives[whole].first;

@@ -2,9 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::control::is_zeros;
 use super::groups::Groups;
-use super::{Allocation, Control, Exit, Slot, Storage};
+use super::{Allocation, Control, Exit, Slot, Storage, is_zeros};
 use crate::analysis::sizes::Sizes;
 use crate::ir::{Alias, Dim, Graph, Node, Op, Value};
 use crate::ops::Call;

@@ -9,7 +9,7 @@ mod groups;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use control::{Control, Exit};
+pub(crate) use control::{Control, Exit, is_zeros};
 
 use super::sizes::Sizes;
 use crate::ir::{Alias, Graph, GraphId, Node, NodeId, Value, ValueId};

@@ -1,0 +1,73 @@
+//! Memory plans: a place for every value in one arena per device, and the steps that use them.
+//!
+//! `build` makes a plan, `format` is its JSON, `program` ties its names to a model, and `check` replays it.
+
+mod build;
+mod check;
+mod format;
+mod identity;
+mod program;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+pub(crate) use format::Place;
+pub use format::{Arena, Plan};
+pub(crate) use program::{Action, Home, Program, Routine};
+
+use crate::analysis::sizes::Sizes;
+use crate::analysis::storage::Storage;
+use crate::error::{Error, Location, Result};
+use crate::ir::{Alias, Model, Node};
+use crate::solve::pack::Effort;
+
+impl Model {
+    /// Gives every value a place, keeping the model's order and aliases. Sizes come from fixed shapes and
+    /// from bounds, which [`Model::set_shapes`] sets. An independent checker has replayed the result.
+    ///
+    /// # Errors
+    ///
+    /// If a dimension of an input is neither fixed nor bounded, or the model's aliases are unsafe.
+    pub fn plan(&self) -> Result<Plan> {
+        plan_with(self, Effort::Thorough)
+    }
+}
+
+pub(crate) fn plan_with(model: &Model, effort: Effort) -> Result<Plan> {
+    let sizes = Sizes::bounded(model);
+    let attempt = |storage: &Storage| {
+        let plan = build::plan(model, storage, effort);
+        check::replay(model, &plan, &sizes).map(drop).map(|()| plan)
+    };
+    let storage = build::storage(model, &|node| node.alias(), &sizes)?;
+    let mut outcome = attempt(&storage);
+    if outcome.is_err() && model.all_nodes().any(|node| is_inexact_view(node, &storage)) {
+        // Ranges that never meet in a run can meet at their bounds. Without overwrites that does no harm.
+        let only_views = |node: Node| node.alias().filter(|alias| !matches!(alias, Alias::Overwrites(_)));
+        outcome = attempt(&build::storage(model, &only_views, &sizes)?);
+    }
+    outcome.map_err(|fault| Error::internal(Location::NOWHERE, format!("the plan fails its check: {fault}")))
+}
+
+/// Whether the plan cannot state the range that the node is a view of.
+fn is_inexact_view(node: Node, storage: &Storage) -> bool {
+    let is_fixed = || node.outputs().flatten().all(|output| output.ty().fixed_shape().is_some());
+    matches!(node.alias(), Some(Alias::View | Alias::SplitView)) && !(storage.is_view(node) && is_fixed())
+}
+
+/// The size that [`Model::plan`] gives each device's arena, or with [`Effort::Quick`] perhaps more.
+pub(crate) fn arena_bytes(model: &Model, effort: Effort) -> Result<BTreeMap<u32, u64>> {
+    let storage = build::storage(model, &|node| node.alias(), &Sizes::bounded(model))?;
+    let (arenas, _) = build::pack_arenas(model, &storage, effort);
+    Ok(arenas.into_iter().map(|arena| (arena.device, arena.bytes)).collect())
+}
+
+impl Plan {
+    /// Ties the plan to a model that has the plan's dimensions, and replays it.
+    pub(crate) fn program<'m>(&self, model: &'m Model) -> Result<Program<'m>> {
+        check::replay(model, self, &Sizes::bounded(model)).map_err(|fault| {
+            Error::invalid(Location::NOWHERE, format!("the plan is wrong: {fault}. Plan the model again"))
+        })
+    }
+}

@@ -1,0 +1,1 @@
+//! Tests of plans and their checker.
