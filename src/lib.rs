@@ -1,6 +1,7 @@
 //! onnxprep.
 
 mod analysis;
+mod check;
 #[doc(hidden)]
 pub mod cli;
 mod edit;
@@ -12,6 +13,7 @@ mod ops;
 mod options;
 mod passes;
 mod plan;
+mod placement_file;
 mod report;
 mod rewrite;
 mod solve;

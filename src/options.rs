@@ -48,6 +48,14 @@ pub struct RewriteOptions {
     pub explain: bool,
 }
 
+impl RewriteOptions {
+    /// Whether the options choose this pass.
+    pub(crate) fn runs(&self, pass: &str) -> bool {
+        let is_in = |names: &[String]| names.iter().any(|name| name == pass);
+        self.passes.as_deref().is_none_or(is_in) && !is_in(&self.skip)
+    }
+}
+
 /// How large an arena may be. It parses from `64MiB`, `50%` or `min`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]

@@ -1,5 +1,6 @@
 //! The main job: change the interface as asked, run the passes, check the result, and sum it up.
 
+use crate::check;
 use crate::error::Result;
 use crate::ir::Model;
 use crate::options::RewriteOptions;
@@ -20,6 +21,9 @@ impl Model {
         options.keep.iter().try_for_each(|name| self.keep(name))?;
         let before = Snapshot::of(&self);
         let log = passes::run(&mut self, options)?;
+        if options.runs("place") && !options.standard {
+            check::check_placement(&self)?;
+        }
         let summary = Summary::new(before, Snapshot::of(&self), log);
         Ok((self, summary))
     }

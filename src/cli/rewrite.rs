@@ -105,7 +105,7 @@ impl Args {
             ..RewriteOptions::default()
         };
         if let Some(path) = &self.placement {
-            todo!("options.read_placement({path:?}) {:?}", &mut options);
+            options.read_placement(path)?;
         }
         Ok(options)
     }

@@ -5,6 +5,7 @@
 
 mod branch;
 mod commit;
+mod devices;
 mod editor;
 mod emit;
 mod interface;
@@ -15,6 +16,7 @@ mod resolve;
 mod retype;
 mod typecheck;
 
+pub(crate) use devices::copy_spec;
 pub use editor::{Applied, Editor};
 pub(crate) use emit::Cut;
 pub use patch::{NodeRef, Patch, Wire};

@@ -5,12 +5,15 @@ use std::fmt::Display;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use crate::ir::ValueId;
 use crate::options::RewriteOptions;
 
 pub(crate) struct Context<'o> {
     pub options: &'o RewriteOptions,
     /// Whether `inplace` will run, so that earlier passes count on its aliases.
     pub will_alias: bool,
+    /// The devices on which the file has the inputs of the model arrive.
+    pub arrivals: Vec<(ValueId, u32)>,
     pub log: Log,
 }
 

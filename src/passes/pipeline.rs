@@ -77,8 +77,12 @@ impl PassInfo {
 pub(crate) fn run(model: &mut Model, options: &RewriteOptions) -> Result<Log> {
     let chosen = choose(options)?;
     let has = |name: &str| chosen.iter().any(|pass| pass.name == name);
-    let mut cx =
-        Context { options, will_alias: has("inplace") && !options.standard, log: Log::new(options.explain) };
+    let mut cx = Context {
+        options,
+        will_alias: has("inplace") && !options.standard,
+        arrivals: Vec::new(),
+        log: Log::new(options.explain),
+    };
     let is_edited = chosen.iter().any(|pass| !matches!(pass.work, Work::WriteTypes));
     if is_edited || options.standard || !options.keep.is_empty() {
         model.clear_aliases();
@@ -95,9 +99,13 @@ pub(crate) fn run(model: &mut Model, options: &RewriteOptions) -> Result<Log> {
     verify(model, "simplifying")?;
 
     if has("tile") {
-        let will_alias = cx.will_alias;
+        let (will_alias, arrivals) = (cx.will_alias, cx.arrivals.clone());
         let finish = |trial: &mut Model| {
-            arrange(trial, &chosen, &mut Context { options, will_alias, log: Log::default() })
+            arrange(
+                trial,
+                &chosen,
+                &mut Context { options, will_alias, arrivals: arrivals.clone(), log: Log::default() },
+            )
         };
         cx.log.pass = "tile";
         tile::run(model, &mut cx, &finish)?;
@@ -132,21 +140,18 @@ fn choose(options: &RewriteOptions) -> Result<Vec<PassInfo>> {
             format!("there is no pass {unknown:?}; the passes are {}", names.join(", ")),
         ));
     }
-    let is_in = |names: &[String], name: &str| names.iter().any(|listed| listed == name);
-    let is_chosen = |name: &str| {
-        options.passes.as_ref().is_none_or(|only| is_in(only, name)) && !is_in(&options.skip, name)
-    };
     let needs = [
         ("tile", "a memory budget", options.memory_budget.is_some()),
         ("place", "a placement", options.devices.is_some() || !options.placement.is_empty()),
     ];
-    if let Some((pass, what, _)) = needs.iter().find(|(pass, _, is_needed)| *is_needed && !is_chosen(pass)) {
+    if let Some((pass, what, _)) = needs.iter().find(|(pass, _, is_needed)| *is_needed && !options.runs(pass))
+    {
         return Err(Error::unmet(
             Location::NOWHERE,
             format!("{what} needs the pass {pass:?}, which is left out"),
         ));
     }
-    Ok(PASSES.iter().filter(|pass| is_chosen(pass.name)).copied().collect())
+    Ok(PASSES.iter().filter(|pass| options.runs(pass.name)).copied().collect())
 }
 
 fn verify(model: &Model, step: &str) -> Result<()> {

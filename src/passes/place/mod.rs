@@ -1,15 +1,64 @@
-//! The `place` pass.
+//! The `place` pass: gives every node a device, and copies the values that cross between devices.
+
+mod copies;
+mod globs;
+
+use cranelift_entity::EntitySet;
 
 use super::context::Context;
+use crate::analysis::homes::{self, Homes};
 use crate::edit::Editor;
 use crate::error::Result;
+use crate::ir::{Graph, Model, Node, Op, ValueId};
 
-pub(super) fn run(_editor: &mut Editor, _cx: &mut Context) -> Result<()> {
-    Ok(())
-}
+const NAME: &str = "place";
 
 /// Runs before any node is fused away: turns `--placement` into annotations if the pass is chosen, so
 /// that globs meet the file's own names, and removes the copies that `--standard` does not allow.
-pub(super) fn prepare(_editor: &mut Editor, _cx: &mut Context, _is_chosen: bool) -> Result<()> {
+pub(super) fn prepare(editor: &mut Editor, cx: &mut Context, is_chosen: bool) -> Result<()> {
+    if is_chosen {
+        globs::apply(editor, &cx.options.placement, &mut cx.log)?;
+        if homes::is_placed(editor.model()) {
+            find_arrivals(editor.model().main(), &mut EntitySet::new(), &mut cx.arrivals);
+        }
+    }
+    if cx.options.standard {
+        editor.remove_copies();
+    }
     Ok(())
+}
+
+pub(super) fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
+    if cx.options.placement.is_empty() && !homes::is_placed(editor.model()) {
+        return Ok(());
+    }
+    let homes = Homes::with_arrivals(editor.model(), &cx.arrivals);
+    let unplaced = placeable_nodes(editor.model()).filter(|node| node.annotations().device.is_none());
+    for (node, device) in unplaced.map(|node| (node.id(), homes.node(node))).collect::<Vec<_>>() {
+        editor.set_device(node, device);
+    }
+    if cx.options.standard { Ok(()) } else { copies::insert(editor, &homes, &mut cx.log) }
+}
+
+/// The nodes of the main graph and its subgraphs that need a device.
+fn placeable_nodes(model: &Model) -> impl Iterator<Item = Node<'_>> {
+    model.main().with_subgraphs().into_iter().flat_map(Graph::nodes).filter(|&node| needs_device(node))
+}
+
+fn needs_device(node: Node) -> bool {
+    !matches!(node.op(), Op::Constant | Op::DeviceCopy)
+}
+
+/// Notes each input of the model whose first reader has a device. Later passes may remove or move that
+/// reader, and the caller still puts the input there.
+fn find_arrivals(graph: Graph, read: &mut EntitySet<ValueId>, arrivals: &mut Vec<(ValueId, u32)>) {
+    for node in graph.nodes().filter(|&node| needs_device(node)) {
+        let inputs = node.inputs().flatten().filter(|value| value.producer().is_none() && !value.is_weight());
+        for input in inputs.filter(|input| input.graph().is_main()) {
+            if read.insert(input.id()) {
+                arrivals.extend(node.annotations().device.map(|device| (input.id(), device)));
+            }
+        }
+        node.subgraphs().for_each(|body| find_arrivals(body, read, arrivals));
+    }
 }

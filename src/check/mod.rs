@@ -1,0 +1,5 @@
+//! The independent checkers. Each shares no logic with the pass whose result it judges.
+
+mod placement;
+
+pub(crate) use placement::check_placement;
