@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use memmap2::Mmap;
 
 use crate::error::{Error, Result};
 use crate::ir::{Blob, FileRange};
@@ -14,16 +15,18 @@ use crate::ir::{Blob, FileRange};
 const LEAST_MAPPED: u64 = 64 << 10;
 /// A pipe cannot be mapped, and might never end.
 const MOST_PIPED: u64 = 2 << 30;
+const PIECE_BYTES: usize = 256 << 10;
 
 pub(crate) struct Mapped {
     pub bytes: Bytes,
-    /// The file behind the bytes, unless they are in memory.
-    pub file: Option<Arc<File>>,
+    /// The file behind the bytes, unless they are in memory or it has been closed.
+    file: Option<Arc<File>>,
+    mapping: Option<Arc<Mmap>>,
 }
 
 impl From<Bytes> for Mapped {
     fn from(bytes: Bytes) -> Self {
-        Mapped { bytes, file: None }
+        Mapped { bytes, file: None, mapping: None }
     }
 }
 
@@ -47,8 +50,18 @@ impl Mapped {
         }
         // SAFETY: the mapping is read-only, and onnxprep replaces files by renaming. That no other
         // program writes to the file meanwhile is a documented condition of `Model::load`.
-        let mapping = unsafe { memmap2::Mmap::map(&file)? };
-        Ok(Mapped { bytes: Bytes::from_owner(mapping), file: Some(Arc::new(file)) })
+        let mapping = Arc::new(unsafe { Mmap::map(&file)? });
+        let bytes = Bytes::from_owner(SharedMapping(mapping.clone()));
+        Ok(Mapped { bytes, file: Some(Arc::new(file)), mapping: Some(mapping) })
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.file.is_some()
+    }
+
+    /// Gives the descriptor back. The bytes stay valid.
+    pub fn close(&mut self) {
+        self.file = None;
     }
 
     /// The file and the offset in it, if `part` is a slice of the mapping.
@@ -59,8 +72,42 @@ impl Mapped {
 
     pub fn blob(&self, bytes: Bytes) -> Blob {
         let origin = self.locate(&bytes).map(|(file, offset)| FileRange { file: file.clone(), offset });
-        Blob { bytes, origin }
+        let is_mapped = self.bytes.as_ptr_range().contains(&bytes.as_ptr());
+        Blob { mapping: self.mapping.clone().filter(|_| is_mapped), bytes, origin }
     }
+}
+
+struct SharedMapping(Arc<Mmap>);
+
+impl AsRef<[u8]> for SharedMapping {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// Gives `take` the blob's bytes piece by piece, so that those of a file do not stay in memory.
+pub(crate) fn read_in_pieces(blob: &Blob, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    let mut buffer = Vec::new();
+    for (index, piece) in blob.bytes.chunks(PIECE_BYTES).enumerate() {
+        if let Some(FileRange { file, offset }) = &blob.origin {
+            buffer.resize(piece.len(), 0);
+            read_at(file, &mut buffer, offset + (index * PIECE_BYTES) as u64)?;
+            take(&buffer)?;
+        } else {
+            take(piece)?;
+            blob.mapping.iter().for_each(|mapping| release(mapping));
+        }
+    }
+    Ok(())
+}
+
+/// Drops the mapping's pages from resident memory. They come back from the file when touched.
+fn release(mapping: &Mmap) {
+    // SAFETY: the mapping is shared and read-only, so no content is lost.
+    #[cfg(unix)]
+    let _ = unsafe { mapping.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+    #[cfg(not(unix))]
+    let _ = mapping;
 }
 
 /// Fills the buffer from `offset` on. Several threads may share the file.

@@ -3,7 +3,10 @@
 mod kind;
 mod mapped;
 mod replace;
+#[cfg_attr(target_os = "linux", path = "system/linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "system/portable.rs")]
+mod system;
 
 pub(crate) use kind::foreign_kind;
-pub(crate) use mapped::{Mapped, read_at};
-pub(crate) use replace::{Replacement, folder_of, replace};
+pub(crate) use mapped::{Mapped, read_at, read_in_pieces};
+pub(crate) use replace::{Replacement, folder_of, replace, sync_folder_of};

@@ -4,13 +4,14 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
+use tempfile::{NamedTempFile, TempPath};
 
-use super::read_at;
+use super::{read_in_pieces, system};
 use crate::error::{Error, Result};
-use crate::ir::{Blob, FileRange};
+use crate::ir::Blob;
 
 const BUFFER_BYTES: usize = 256 << 10;
+const LEAST_KERNEL_COPY: usize = 32 << 10;
 
 /// Gives `target` this content, or leaves it as it was.
 pub(crate) fn replace(target: &Path, content: &[u8]) -> Result<()> {
@@ -24,6 +25,12 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
+/// Gets the renames in the file's folder onto the disk, so that a power cut cannot reorder them with
+/// later ones. Not every system can do that.
+pub(crate) fn sync_folder_of(path: &Path) {
+    let _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
+}
+
 /// The new content of a file. Until [`commit`](Self::commit) the target is untouched, and dropping
 /// leaves nothing behind.
 pub(crate) struct Replacement {
@@ -33,6 +40,8 @@ pub(crate) struct Replacement {
 }
 
 enum Draft {
+    /// It has no name until it is complete, so that even a kill leaves nothing behind.
+    Unnamed,
     Named(TempPath),
     /// The target is a device or a pipe, which is written to and never replaced.
     Direct,
@@ -41,24 +50,38 @@ enum Draft {
 impl Replacement {
     pub fn new(target: &Path) -> Result<Self> {
         let (file, draft) = open_draft(target).map_err(|error| Error::io(target, "write", error))?;
-        Ok(Replacement {
-            target: target.to_owned(),
-            file: BufWriter::with_capacity(BUFFER_BYTES, file),
-            draft,
-        })
+        let file = BufWriter::with_capacity(BUFFER_BYTES, file);
+        let replacement = Replacement { target: target.to_owned(), file, draft };
+        replacement.take_permissions_of(target);
+        Ok(replacement)
     }
 
-    /// Appends the bytes. Those of a file are copied from the file, and their mapping stays untouched.
-    pub fn write_blob(&mut self, blob: &Blob) -> io::Result<()> {
-        let Some(FileRange { file, offset }) = &blob.origin else { return self.write_all(&blob.bytes) };
-        let length = blob.bytes.len();
-        let mut buffer = vec![0; length.min(BUFFER_BYTES)];
-        for done in (0..length).step_by(BUFFER_BYTES) {
-            let piece = &mut buffer[..BUFFER_BYTES.min(length - done)];
-            read_at(file, piece, offset + done as u64)?;
-            self.write_all(piece)?;
+    pub fn target(&self) -> &Path {
+        &self.target
+    }
+
+    /// Whether the target is a device or a pipe.
+    pub fn is_stream(&self) -> bool {
+        matches!(self.draft, Draft::Direct)
+    }
+
+    /// Gives the new file the permissions of `other`, if that exists.
+    pub fn take_permissions_of(&self, other: &Path) {
+        if let Some(other) = fs::metadata(other).ok().filter(|_| !self.is_stream()) {
+            // Some file systems have no permissions, which is no reason to fail.
+            let _ = self.file.get_ref().set_permissions(other.permissions());
         }
-        Ok(())
+    }
+
+    /// Appends the bytes. Those of a file are copied from the file, and do not stay in memory.
+    pub fn write_blob(&mut self, blob: &Blob) -> io::Result<()> {
+        if let Some(range) = blob.origin.as_ref().filter(|_| blob.bytes.len() >= LEAST_KERNEL_COPY) {
+            self.file.flush()?;
+            if system::copy_in_kernel(range, blob.bytes.len(), self.file.get_ref())? {
+                return Ok(());
+            }
+        }
+        read_in_pieces(blob, |piece| self.write_all(piece))
     }
 
     /// Gets all that was written onto the disk. Where several files change together, do this for each
@@ -74,12 +97,13 @@ impl Replacement {
     /// Puts the file in the target's place.
     pub fn commit(mut self) -> Result<()> {
         self.sync()?;
-        match self.draft {
-            Draft::Named(path) => {
-                path.persist(&self.target).map_err(|failure| Error::io(&self.target, "write", failure.error))
-            }
-            Draft::Direct => Ok(()),
-        }
+        let named = match self.draft {
+            Draft::Unnamed => beside(&self.target, |path| system::link(self.file.get_ref(), path)).map(NamedTempFile::into_temp_path),
+            Draft::Named(path) => Ok(path),
+            Draft::Direct => return Ok(()),
+        };
+        let renamed = named.and_then(|path| path.persist(&self.target).map_err(|failure| failure.error));
+        renamed.map_err(|error| Error::io(&self.target, "write", error))
     }
 }
 
@@ -100,16 +124,19 @@ impl io::Seek for Replacement {
 }
 
 fn open_draft(target: &Path) -> io::Result<(File, Draft)> {
-    let old = fs::metadata(target).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return Ok((File::options().write(true).open(target)?, Draft::Direct));
+    // `/dev/stdout` is a link, which leads to a regular file when the output is redirected.
+    let is_descriptor = target.is_symlink() && ["/dev", "/dev/fd", "/proc/self/fd"].map(Path::new).contains(&folder_of(target));
+    if is_descriptor || fs::metadata(target).is_ok_and(|old| !old.is_file()) {
+        return Ok((File::options().append(true).open(target)?, Draft::Direct));
     }
-    let create = |path: &Path| File::options().write(true).create_new(true).open(path);
-    let (file, path) =
-        tempfile::Builder::new().prefix(".onnxprep-").make_in(folder_of(target), create)?.into_parts();
-    if let Some(old) = old {
-        // Some file systems have no permissions, which is no reason to fail.
-        let _ = file.set_permissions(old.permissions());
+    if let Some(file) = system::create_unnamed(folder_of(target)) {
+        return Ok((file, Draft::Unnamed));
     }
+    let (file, path) = beside(target, |path| File::create_new(path))?.into_parts();
     Ok((file, Draft::Named(path)))
+}
+
+/// Has `create` make a file under an unused name in the target's folder.
+fn beside<T>(target: &Path, create: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
+    tempfile::Builder::new().prefix(".onnxprep-").make_in(folder_of(target), create)
 }

@@ -34,6 +34,8 @@ pub(crate) enum TensorData {
 pub(crate) struct Blob {
     pub bytes: Bytes,
     pub origin: Option<FileRange>,
+    /// The mapping that holds the bytes. It outlasts `origin` where a model has too many files to keep open.
+    pub mapping: Option<Arc<memmap2::Mmap>>,
 }
 
 #[derive(Clone)]
@@ -44,7 +46,7 @@ pub(crate) struct FileRange {
 
 impl From<Bytes> for Blob {
     fn from(bytes: Bytes) -> Self {
-        Blob { bytes, origin: None }
+        Blob { bytes, origin: None, mapping: None }
     }
 }
 

@@ -68,8 +68,10 @@ impl DataFiles {
             let mut file = Mapped::try_open(&path).map_err(|error| {
                 format!("cannot read its data file {location:?}: {error}. That file must come with the model")
             })?;
-            file.file = file.file.filter(|_| self.open < MOST_OPEN);
-            self.open += usize::from(file.file.is_some());
+            if self.open == MOST_OPEN {
+                file.close();
+            }
+            self.open += usize::from(file.is_open());
             self.files.insert(location.to_owned(), file);
         }
         Ok(&self.files[location])

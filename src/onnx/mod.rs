@@ -1,6 +1,7 @@
 //! ONNX files: lifting them into the IR and lowering it again. No other module sees the wire format.
 
 mod annotations;
+mod data_file;
 mod domain;
 mod external;
 mod lift;

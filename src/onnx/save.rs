@@ -1,13 +1,15 @@
 //! Writes a model to a file or to bytes.
 
+use std::fs;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::data_file::Surroundings;
 use super::lower::{Lowered, Weights, lower};
 use super::text::{is_text_path, to_text};
 use super::wire::{Piece, Writer};
 use crate::error::{Error, Location, Result};
-use crate::files::{Replacement, replace};
+use crate::files::{Replacement, read_in_pieces, replace, sync_folder_of};
 use crate::ir::{Blob, Model};
 
 /// Protobuf readers refuse a longer message.
@@ -39,37 +41,30 @@ impl Model {
     ///
     /// Whatever happens meanwhile, `path` holds its old model or the new one, weights included. It may
     /// be the path that the model was loaded from.
+    ///
+    /// External data goes in `path` plus `.data`, or plus `.1.data` and so on while a model needs that
+    /// file. The replaced model's data files are removed, unless another model in the folder, or the
+    /// one that this was loaded from, uses them.
     pub fn save(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
         let path = path.as_ref();
         if is_text_path(path) {
             return replace(path, &to_text(self, Weights::Inline));
         }
-        let mut file = Replacement::new(path)?;
+        let file = Replacement::new(path)?;
+        let surroundings = Surroundings::of(path, self.header.source.as_deref());
         let inline = match options.external_data {
-            ExternalData::Always => None,
-            ExternalData::Keep if self.header.had_external_data => None,
-            ExternalData::Keep => lowered_within_limit(self, Weights::Inline).ok(),
-            ExternalData::Never => {
+            choice if choice == ExternalData::Never || file.is_stream() => {
                 Some(lowered_within_limit(self, Weights::Inline).map_err(|error| error.in_file(path))?)
             }
+            ExternalData::Keep if !self.header.had_external_data => lowered_within_limit(self, Weights::Inline).ok(),
+            _ => None,
         };
-        let data_path = path.with_added_extension("data");
-        let lowered = match inline {
-            Some(lowered) => lowered,
-            None => {
-                let name = data_path.file_name().unwrap_or_default().as_encoded_bytes();
-                lowered_within_limit(self, Weights::External(name)).map_err(|error| error.in_file(path))?
-            }
-        };
-        write_model(&mut file, &lowered.model).map_err(|error| Error::io(path, "write", error))?;
-        if !lowered.external.is_empty() {
-            let mut data = Replacement::new(&data_path)?;
-            write_data(&mut data, &lowered.external)
-                .map_err(|error| Error::io(&data_path, "write", error))?;
-            file.sync()?;
-            data.commit()?;
-        }
-        file.commit()
+        let data_path = match inline {
+            Some(lowered) => with_model(file, &lowered.model)?.commit().map(|()| None),
+            None => save_with_data(self, file, &surroundings).map_err(|error| error.in_file(path)),
+        }?;
+        surroundings.remove_old(data_path.as_deref());
+        Ok(())
     }
 
     /// The bytes of an ONNX file that holds all the weights. It is an error past 2 GiB.
@@ -92,19 +87,60 @@ fn lowered_within_limit(model: &Model, weights: Weights) -> Result<Lowered> {
     Err(Error::unmet(Location::NOWHERE, cause))
 }
 
-fn write_model(file: &mut Replacement, model: &Writer) -> io::Result<()> {
-    model.pieces().try_for_each(|piece| match piece {
+/// Returns the path of the data file, unless no tensor is large enough for one.
+fn save_with_data(model: &Model, file: Replacement, surroundings: &Surroundings) -> Result<Option<PathBuf>> {
+    let lowered_for = |path: &Path| {
+        lowered_within_limit(model, Weights::External(path.file_name().unwrap_or_default().as_encoded_bytes()))
+    };
+    let usual_path = surroundings.usual_path();
+    let lowered = lowered_for(&usual_path)?;
+    // Leaving equal weights in place makes a repeated command give the same files.
+    if lowered.external.is_empty() || surroundings.old_model_uses(&usual_path) && holds(&usual_path, &lowered.external) {
+        with_model(file, &lowered.model)?.commit()?;
+        return Ok((!lowered.external.is_empty()).then_some(usual_path));
+    }
+    let path = surroundings.free_path();
+    let lowered = if path == usual_path { lowered } else { lowered_for(&path)? };
+    let mut file = with_model(file, &lowered.model)?;
+    let mut data = Replacement::new(&path)?;
+    data.take_permissions_of(file.target());
+    write_data(&mut data, &lowered.external).map_err(|error| Error::io(&path, "write", error))?;
+    data.sync()?;
+    file.sync()?;
+    data.commit()?;
+    sync_folder_of(&path);
+    file.commit().inspect_err(|_| drop(fs::remove_file(&path)))?;
+    Ok(Some(path))
+}
+
+fn with_model(mut file: Replacement, model: &Writer) -> Result<Replacement> {
+    let written = model.pieces().try_for_each(|piece| match piece {
         Piece::Bytes(bytes) => file.write_all(bytes),
         Piece::Blob(blob) => file.write_blob(blob),
-    })
+    });
+    written.map_err(|error| Error::io(file.target(), "write", error)).map(|()| file)
+}
+
+/// Each blob, after the number of bytes that pad the one before it.
+fn padded(blobs: &[(u64, Blob)]) -> impl Iterator<Item = (usize, &Blob)> {
+    let ends = std::iter::once(0).chain(blobs.iter().map(|(offset, blob)| offset + blob.bytes.len() as u64));
+    blobs.iter().zip(ends).map(|((offset, blob), end)| ((offset - end) as usize, blob))
 }
 
 fn write_data(file: &mut Replacement, blobs: &[(u64, Blob)]) -> io::Result<()> {
-    let mut end = 0;
-    for (offset, blob) in blobs {
-        file.write_all(&vec![0; (offset - end) as usize])?;
-        file.write_blob(blob)?;
-        end = offset + blob.bytes.len() as u64;
-    }
-    Ok(())
+    padded(blobs).try_for_each(|(padding, blob)| file.write_all(&vec![0; padding]).and_then(|()| file.write_blob(blob)))
+}
+
+/// Whether the path is a regular file with just what [`write_data`] would write.
+fn holds(path: &Path, blobs: &[(u64, Blob)]) -> bool {
+    let size = blobs.last().map_or(0, |(offset, blob)| offset + blob.bytes.len() as u64);
+    let has_size = fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && file.len() == size);
+    let Some(Ok(mut file)) = has_size.then(|| fs::File::open(path)) else { return false };
+    let mut held = Vec::new();
+    let mut compare = |piece: &[u8]| {
+        held.resize(piece.len(), 0);
+        io::Read::read_exact(&mut file, &mut held)?;
+        if held == piece { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) }
+    };
+    padded(blobs).all(|(padding, blob)| compare(&vec![0; padding]).and_then(|()| read_in_pieces(blob, &mut compare)).is_ok())
 }

@@ -50,6 +50,11 @@ pub(super) fn from_text(text: &[u8], data: DataFiles) -> Result<Model> {
     lift(parse::model(text)?, &Bytes::new().into(), data)
 }
 
+/// The text's encoding, with nothing checked but its syntax.
+pub(super) fn to_wire(text: &[u8]) -> Option<Bytes> {
+    parse::model(text).ok().map(|model| prost::Message::encode_to_vec(&model).into())
+}
+
 pub(super) fn to_text(model: &Model, weights: Weights) -> Vec<u8> {
     print::model(&lower(model, weights).model.into_vec().into())
 }
