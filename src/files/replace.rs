@@ -98,7 +98,8 @@ impl Replacement {
     pub fn commit(mut self) -> Result<()> {
         self.sync()?;
         let named = match self.draft {
-            Draft::Unnamed => beside(&self.target, |path| system::link(self.file.get_ref(), path)).map(NamedTempFile::into_temp_path),
+            Draft::Unnamed => beside(&self.target, |path| system::link(self.file.get_ref(), path))
+                .map(NamedTempFile::into_temp_path),
             Draft::Named(path) => Ok(path),
             Draft::Direct => return Ok(()),
         };
@@ -125,7 +126,8 @@ impl io::Seek for Replacement {
 
 fn open_draft(target: &Path) -> io::Result<(File, Draft)> {
     // `/dev/stdout` is a link, which leads to a regular file when the output is redirected.
-    let is_descriptor = target.is_symlink() && ["/dev", "/dev/fd", "/proc/self/fd"].map(Path::new).contains(&folder_of(target));
+    let is_descriptor = target.is_symlink()
+        && ["/dev", "/dev/fd", "/proc/self/fd"].map(Path::new).contains(&folder_of(target));
     if is_descriptor || fs::metadata(target).is_ok_and(|old| !old.is_file()) {
         return Ok((File::options().append(true).open(target)?, Draft::Direct));
     }

@@ -13,7 +13,9 @@ use bytes::Bytes;
 use super::external::location;
 use super::text::{is_text_path, to_wire};
 use super::wire::proto::tensor_proto::DataLocation;
-use super::wire::proto::{AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto};
+use super::wire::proto::{
+    AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto,
+};
 use super::wire::{decode, decode_tensor};
 use crate::files::{Mapped, folder_of, sync_folder_of};
 
@@ -60,8 +62,9 @@ impl<'a> Surroundings<'a> {
         // A model can name any file, so hidden ones and those beyond a linked folder are spared.
         let is_plain = |inner: &Path| inner.iter().all(|name| !name.as_encoded_bytes().starts_with(b"."));
         let old = self.old.iter().filter(|&path| !kept.iter().flatten().any(|kept| kept == path));
-        let unused: Vec<&PathBuf> =
-            old.filter(|&path| path.strip_prefix(&folder).is_ok_and(is_plain) && !self.others().contains(path)).collect();
+        let unused: Vec<&PathBuf> = old
+            .filter(|&path| path.strip_prefix(&folder).is_ok_and(is_plain) && !self.others().contains(path))
+            .collect();
         if !unused.is_empty() {
             sync_folder_of(self.target);
         }
@@ -71,8 +74,10 @@ impl<'a> Surroundings<'a> {
 
     fn others(&self) -> &BTreeSet<PathBuf> {
         self.others.get_or_init(|| {
-            let listed = fs::read_dir(folder_of(self.target)).into_iter().flatten().flatten().map(|file| file.path());
-            let beside = listed.filter(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("onnx")));
+            let listed =
+                fs::read_dir(folder_of(self.target)).into_iter().flatten().flatten().map(|file| file.path());
+            let beside =
+                listed.filter(|path| path.extension().is_some_and(|end| end.eq_ignore_ascii_case("onnx")));
             let target = entry(self.target);
             let is_target = |path: &Path| with_destination(path).any(|path| Some(path) == target);
             let models = beside.chain(self.source.map(Path::to_owned)).filter(|path| !is_target(path));
@@ -95,9 +100,14 @@ fn with_destination(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// The data files that the model at this path names. What is no model names none.
 fn data_files(model: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let file = model.is_file().then(|| Mapped::try_open(model).ok()).flatten();
-    let source = if is_text_path(model) { file.and_then(|file| to_wire(&file.bytes)).map(Mapped::from) } else { file };
+    let source =
+        if is_text_path(model) { file.and_then(|file| to_wire(&file.bytes)).map(Mapped::from) } else { file };
     let folder = folder_of(model).to_owned();
-    source.map(|source| locations(&source)).into_iter().flatten().filter_map(move |location| entry(&folder.join(location)))
+    source
+        .map(|source| locations(&source))
+        .into_iter()
+        .flatten()
+        .filter_map(move |location| entry(&folder.join(location)))
 }
 
 #[derive(Clone, Copy)]
@@ -121,8 +131,16 @@ fn locations(source: &Mapped) -> BTreeSet<PathBuf> {
     found
 }
 
-fn visit(source: &Mapped, kind: Kind, encoded: Bytes, waiting: &mut Vec<(Kind, Bytes)>, found: &mut BTreeSet<PathBuf>) -> Result<(), String> {
-    let mut queue = |kind, one: Option<Bytes>, more: Vec<Bytes>| waiting.extend(one.into_iter().chain(more).map(|part| (kind, part)));
+fn visit(
+    source: &Mapped,
+    kind: Kind,
+    encoded: Bytes,
+    waiting: &mut Vec<(Kind, Bytes)>,
+    found: &mut BTreeSet<PathBuf>,
+) -> Result<(), String> {
+    let mut queue = |kind, one: Option<Bytes>, more: Vec<Bytes>| {
+        waiting.extend(one.into_iter().chain(more).map(|part| (kind, part)))
+    };
     match kind {
         Kind::Model => {
             let model: ModelProto = decode(source, encoded)?;

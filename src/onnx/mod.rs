@@ -8,6 +8,8 @@ mod lift;
 mod load;
 mod lower;
 mod save;
+#[cfg(test)]
+mod tests;
 mod text;
 mod wire;
 

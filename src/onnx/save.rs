@@ -56,7 +56,9 @@ impl Model {
             choice if choice == ExternalData::Never || file.is_stream() => {
                 Some(lowered_within_limit(self, Weights::Inline).map_err(|error| error.in_file(path))?)
             }
-            ExternalData::Keep if !self.header.had_external_data => lowered_within_limit(self, Weights::Inline).ok(),
+            ExternalData::Keep if !self.header.had_external_data => {
+                lowered_within_limit(self, Weights::Inline).ok()
+            }
             _ => None,
         };
         let data_path = match inline {
@@ -90,12 +92,17 @@ fn lowered_within_limit(model: &Model, weights: Weights) -> Result<Lowered> {
 /// Returns the path of the data file, unless no tensor is large enough for one.
 fn save_with_data(model: &Model, file: Replacement, surroundings: &Surroundings) -> Result<Option<PathBuf>> {
     let lowered_for = |path: &Path| {
-        lowered_within_limit(model, Weights::External(path.file_name().unwrap_or_default().as_encoded_bytes()))
+        lowered_within_limit(
+            model,
+            Weights::External(path.file_name().unwrap_or_default().as_encoded_bytes()),
+        )
     };
     let usual_path = surroundings.usual_path();
     let lowered = lowered_for(&usual_path)?;
     // Leaving equal weights in place makes a repeated command give the same files.
-    if lowered.external.is_empty() || surroundings.old_model_uses(&usual_path) && holds(&usual_path, &lowered.external) {
+    if lowered.external.is_empty()
+        || surroundings.old_model_uses(&usual_path) && holds(&usual_path, &lowered.external)
+    {
         with_model(file, &lowered.model)?.commit()?;
         return Ok((!lowered.external.is_empty()).then_some(usual_path));
     }
@@ -128,7 +135,9 @@ fn padded(blobs: &[(u64, Blob)]) -> impl Iterator<Item = (usize, &Blob)> {
 }
 
 fn write_data(file: &mut Replacement, blobs: &[(u64, Blob)]) -> io::Result<()> {
-    padded(blobs).try_for_each(|(padding, blob)| file.write_all(&vec![0; padding]).and_then(|()| file.write_blob(blob)))
+    padded(blobs).try_for_each(|(padding, blob)| {
+        file.write_all(&vec![0; padding]).and_then(|()| file.write_blob(blob))
+    })
 }
 
 /// Whether the path is a regular file with just what [`write_data`] would write.
@@ -142,5 +151,7 @@ fn holds(path: &Path, blobs: &[(u64, Blob)]) -> bool {
         io::Read::read_exact(&mut file, &mut held)?;
         if held == piece { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) }
     };
-    padded(blobs).all(|(padding, blob)| compare(&vec![0; padding]).and_then(|()| read_in_pieces(blob, &mut compare)).is_ok())
+    padded(blobs).all(|(padding, blob)| {
+        compare(&vec![0; padding]).and_then(|()| read_in_pieces(blob, &mut compare)).is_ok()
+    })
 }

@@ -24,7 +24,8 @@ fn assert_refused(result: Result<Model, String>, words: &str) {
     assert!(message.contains(words), "{message}");
 }
 
-const READS_LATE: &str = "If(c) <then_branch = a () => (t) { t = Neg(late) }, else_branch = b () => (e) { e = Abs(x) }>";
+const READS_LATE: &str =
+    "If(c) <then_branch = a () => (t) { t = Neg(late) }, else_branch = b () => (e) { e = Abs(x) }>";
 
 #[test]
 fn nodes_are_sorted_by_data_captures_and_constraints() {
@@ -53,10 +54,9 @@ fn repeated_node_names_become_unique() {
 
 #[test]
 fn an_inner_name_shadows_an_outer_one() {
-    let model = with_nodes(
-        r#"y = Loop("", c, x) <body = b (int64 i, bool c, float[2] x) => (c, t) { t = Neg(x) }>"#,
-    )
-    .unwrap();
+    let model =
+        with_nodes(r#"y = Loop("", c, x) <body = b (int64 i, bool c, float[2] x) => (c, t) { t = Neg(x) }>"#)
+            .unwrap();
     let body = model.graphs()[1];
     assert_eq!(body.nodes().next().unwrap().input(0), body.input(2));
     assert_eq!(model.main().input(0).unwrap().uses().len(), 1);
@@ -134,13 +134,19 @@ fn promises_become_aliases_and_raise_the_ir_version() {
     )
     .unwrap();
     let aliases: Vec<_> = model.main().nodes().map(|node| (node.op(), node.alias().unwrap())).collect();
-    assert_eq!(aliases, [(Op::Sum, Alias::Overwrites(1)), (Op::Split, Alias::SplitView), (Op::Concat, Alias::ConcatView)]);
+    assert_eq!(
+        aliases,
+        [(Op::Sum, Alias::Overwrites(1)), (Op::Split, Alias::SplitView), (Op::Concat, Alias::ConcatView)]
+    );
     assert!(model.to_text().starts_with(r#"<ir_version: 10, opset_import: ["": 18, "onnxprep": 1]>"#));
 
     model = Model::from_bytes(model.to_bytes().unwrap()).unwrap();
     model.header.ir_version = 8;
     model.clear_aliases();
-    assert!(model.functions().is_empty() && model.to_text().starts_with(r#"<ir_version: 8, opset_import: ["": 18]>"#));
+    assert!(
+        model.functions().is_empty()
+            && model.to_text().starts_with(r#"<ir_version: 8, opset_import: ["": 18]>"#)
+    );
 }
 
 #[test]
@@ -168,7 +174,9 @@ fn popart_attributes_become_annotations() {
 
 #[test]
 fn malformed_annotations_are_refused() {
-    let refused = |comment: &str, words| assert_refused(with_nodes(&format!("[n] a = Abs(x) [n] b = Abs(x) y = Neg(x) # {comment}")), words);
+    let refused = |comment: &str, words| {
+        assert_refused(with_nodes(&format!("[n] a = Abs(x) [n] b = Abs(x) y = Neg(x) # {comment}")), words)
+    };
     refused("device: -1", r#"the Neg that gives "y": onnxprep.device is "-1", and must be a device number"#);
     refused("priority: nan", "a finite number");
     refused("exclude: inplace", "a JSON list");
@@ -180,7 +188,8 @@ fn malformed_annotations_are_refused() {
 #[test]
 fn a_constraint_finds_a_name_that_is_not_utf_8() {
     let model = with_nodes("[QQ] a = Abs(x)\n y = Neg(x) # after: [\"QQ\"]").unwrap();
-    let latin: Vec<u8> = model.to_bytes().unwrap().iter().map(|&byte| if byte == b'Q' { 0xe9 } else { byte }).collect();
+    let latin: Vec<u8> =
+        model.to_bytes().unwrap().iter().map(|&byte| if byte == b'Q' { 0xe9 } else { byte }).collect();
     assert_eq!(Model::from_bytes(latin.clone()).unwrap().to_bytes().unwrap(), latin);
 }
 

@@ -101,7 +101,7 @@ TEXTS = [
     """<ir_version: 10, opset_import: ["": 18, "f": 1]>
     g (bool c, float[2] x) => (float[2] y) {
         y = If (c) <then_branch = a () => (float[2] t) <float[2] w = {1, 2}> { t = f.Scale<a = 2.0>(w) },
-                    else_branch: graph = "b b" () => (float[2] t) { t = Neg(x) }>
+                    else_branch: graph = b () => (float[2] t) { t = Neg(x) }>
     }
     <domain: "f", opset_import: ["": 18], doc_string: "scales">
     Scale <a, b: ints = [1]> (float[2] x) => (y) <float[2] h> { h = Elu<alpha: float = @a>(x) y = Abs(h) }""",
@@ -176,3 +176,11 @@ def test_weights_are_inputs_only_in_ir_3(annotation, version, inputs, tmp_path):
     model.ir_version = 3
     result = onnx.load(rewrite(model, tmp_path, "--passes", "none"))
     assert (result.ir_version, [value.name for value in result.graph.input]) == (version, inputs)
+
+
+def test_a_subgraph_is_printed_under_a_name_that_the_syntax_allows(tmp_path):
+    model = onnx.parser.parse_model(TEXTS[1])
+    model.graph.node[0].attribute[0].g.name = "1 then.branch"
+    onnx.save(model, tmp_path / "in.onnx")
+    printed = onnx.parser.parse_model(converted(tmp_path / "in.onnx", tmp_path / "out.onnxtxt").read_text())
+    assert printed.graph.node[0].attribute[0].g.name == "_1_then_branch"

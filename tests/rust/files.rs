@@ -18,7 +18,8 @@ fn filled_with(value: u8) -> Model {
 
 fn filling(path: &Path) -> f32 {
     let model = Model::load(path).unwrap();
-    let weight = model.main().outputs().next().unwrap().constant().unwrap().values::<f32>().unwrap().into_owned();
+    let weight =
+        model.main().outputs().next().unwrap().constant().unwrap().values::<f32>().unwrap().into_owned();
     assert_eq!(weight, [weight[0]; COUNT]);
     weight[0]
 }
@@ -44,9 +45,11 @@ fn saved() -> (TempDir, PathBuf) {
 
 /// Loads a model whose weights are `float[COUNT]` with these external entries.
 fn pointing_to(folder: &TempDir, entries: &[String]) -> Result<Model, String> {
-    let weights = entries.iter().enumerate().map(|(index, entry)| format!("float[{COUNT}] w{index} = [{entry}]"));
+    let weights =
+        entries.iter().enumerate().map(|(index, entry)| format!("float[{COUNT}] w{index} = [{entry}]"));
     let path = folder.path().join("t.onnxtxt");
-    fs::write(&path, with_header(&format!("g () => (w0) <{}> {{}}", Vec::from_iter(weights).join(",")))).unwrap();
+    fs::write(&path, with_header(&format!("g () => (w0) <{}> {{}}", Vec::from_iter(weights).join(","))))
+        .unwrap();
     Model::load(path).map_err(|error| error.to_string())
 }
 
@@ -145,7 +148,8 @@ fn a_model_past_2_gib_cannot_be_one_file() {
     let folder = TempDir::new().unwrap();
     fs::File::create(folder.path().join("holes")).unwrap().set_len(1 << 31).unwrap();
     let source = folder.path().join("t.onnxtxt");
-    fs::write(&source, with_header(r#"g () => (w) <uint8[2147483648] w = ["location": "holes"]> {}"#)).unwrap();
+    fs::write(&source, with_header(r#"g () => (w) <uint8[2147483648] w = ["location": "holes"]> {}"#))
+        .unwrap();
     let (model, mut options) = (Model::load(&source).unwrap(), SaveOptions::default());
     options.external_data = ExternalData::Never;
     let message = model.save(folder.path().join("m.onnx"), &options).unwrap_err().to_string();

@@ -55,7 +55,7 @@ main (bool c, float[N] x) => (float[N] y) {
     then_branch=yes () => (float[N] t) {
       t = onnxprep.AddInplace<overwrites=1>(a, b)  # device: 0
     },
-    else_branch: graph = "" () => (float[N] t) {
+    else_branch=no () => (float[N] t) {
       t = onnxprep.IdentityView(x)
     }
   >  # after: ["a, \"b\"]", "b"], after_derived: ["b"]

@@ -220,10 +220,9 @@ impl Parser<'_> {
     fn push_item(&mut self, attribute: &mut AttributeProto) -> Result<AttributeType> {
         let number = self.next_number();
         let wants_float = matches!(attribute.r#type(), AttributeType::Float | AttributeType::Floats);
-        let wants_graph = matches!(attribute.r#type(), AttributeType::Graph | AttributeType::Graphs);
         if starts_type(self.next_word()) {
             self.push_typed_item(attribute)
-        } else if self.sees("\"") && !wants_graph {
+        } else if self.sees("\"") {
             attribute.strings.push(self.string()?);
             Ok(AttributeType::String)
         } else if number.is_empty() && self.sees_name() {

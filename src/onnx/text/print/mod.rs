@@ -50,6 +50,13 @@ fn is_plain(name: &[u8]) -> bool {
     !name.is_empty() && leading_word(name) == name && !starts_type(name) && !is_float_word(name)
 }
 
+/// The nearest plain name. A subgraph needs one, since an attribute in quotes is a string.
+fn identifier(name: &[u8]) -> String {
+    let word: String =
+        name.iter().map(|&byte| if byte.is_ascii_alphanumeric() { byte.into() } else { '_' }).collect();
+    if is_plain(word.as_bytes()) { word } else { format!("_{word}") }
+}
+
 impl Printer {
     fn put(&mut self, text: impl Display) {
         write!(self.out, "{text}").expect("a Vec takes all that is written");
@@ -162,7 +169,11 @@ impl Printer {
 
     fn graph(&mut self, encoded: &Bytes) {
         let graph: GraphProto = decoded(encoded);
-        self.name(graph.name());
+        if self.depth == 0 {
+            self.name(graph.name())
+        } else {
+            self.put(identifier(graph.name()))
+        }
         self.list([" (", ", ", ")"], &graph.input, Self::value_info);
         self.list([" => (", ", ", ")"], &graph.output, Self::value_info);
         let weights = graph

@@ -11,9 +11,7 @@ use crate::onnx::text::LISTS;
 use crate::onnx::wire::AttributeType;
 use crate::onnx::wire::proto::tensor_shape_proto::dimension;
 use crate::onnx::wire::proto::type_proto::Value;
-use crate::onnx::wire::proto::{
-    AttributeProto, GraphProto, SparseTensorProto, TensorProto, TensorShapeProto, TypeProto,
-};
+use crate::onnx::wire::proto::{AttributeProto, SparseTensorProto, TensorProto, TensorShapeProto, TypeProto};
 
 const BRACES: [&str; 3] = ["{", ",", "}"];
 const BRACKETS: [&str; 3] = ["[", ",", "]"];
@@ -190,16 +188,13 @@ impl Printer {
     }
 }
 
-/// A reference does not, nor an empty list, nor a graph whose name needs quotes.
+/// A reference does not, nor an empty list.
 fn shows_its_type(attribute: &AttributeProto) -> bool {
     attribute.ref_attr_name.is_none()
         && match attribute.r#type() {
             AttributeType::Ints => !attribute.ints.is_empty(),
             AttributeType::Floats => !attribute.floats.is_empty(),
             AttributeType::Strings => !attribute.strings.is_empty(),
-            AttributeType::Graph => {
-                attribute.g.iter().all(|graph| is_plain(decoded::<GraphProto>(graph).name()))
-            }
             kind => LISTS.iter().any(|(single, _)| *single == kind),
         }
 }
