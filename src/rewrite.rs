@@ -1,7 +1,7 @@
 //! The main job: change the interface as asked, run the passes, check the result, and sum it up.
 
 use crate::check;
-use crate::error::Result;
+use crate::error::{Error, Location, Result};
 use crate::ir::Model;
 use crate::options::RewriteOptions;
 use crate::passes;
@@ -23,6 +23,9 @@ impl Model {
         let log = passes::run(&mut self, options)?;
         if options.runs("place") && !options.standard {
             check::check_placement(&self)?;
+        }
+        if options.runs("inplace") && !options.standard {
+            check::aliases::check(&self).map_err(|fault| Error::internal(Location::NOWHERE, fault.to_string()))?;
         }
         let summary = Summary::new(before, Snapshot::of(&self), log);
         Ok((self, summary))

@@ -1,5 +1,6 @@
 //! Analyses. They read the IR and never change it.
 
+pub(crate) mod aliases;
 pub(crate) mod homes;
 pub(crate) mod liveness;
 pub(crate) mod shapes;

@@ -3,6 +3,7 @@
 //! A patch goes through `resolve` (names and slots), `order` (cycles) and `typecheck`, none of which
 //! touches the model, and only then through `commit`, which cannot fail.
 
+mod aliases;
 mod branch;
 mod commit;
 mod devices;

@@ -5,6 +5,7 @@ mod contents;
 mod info;
 mod kernels;
 mod operands;
+mod overwrite;
 mod plugins;
 mod ranges;
 mod rules;

@@ -1,3 +1,5 @@
 //! Searches over plain integers. They import nothing else of onnxprep, and stop after a count of steps.
 
+pub(crate) mod order;
 pub(crate) mod pack;
+mod random;

@@ -6,7 +6,7 @@ use super::close_enough;
 use super::first_fit::FirstFit;
 use super::greedy::{best_layout, by_size, sorted_by};
 use super::problem::{Layout, Problem};
-use super::random::Random;
+use crate::solve::random::Random;
 use super::reorder::reorder;
 use super::search::{Search, descent_cost};
 

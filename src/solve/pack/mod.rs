@@ -9,7 +9,6 @@ mod greedy;
 mod improve;
 mod live;
 mod problem;
-mod random;
 mod reorder;
 mod search;
 mod taste;

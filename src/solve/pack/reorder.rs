@@ -5,7 +5,7 @@
 use super::first_fit::FirstFit;
 use super::greedy::sorted_by;
 use super::problem::{Layout, Problem};
-use super::random::Random;
+use crate::solve::random::Random;
 
 /// What a first-fit step costs in the steps of `search`, which budgets are counted in.
 const STEP_COST: u64 = 9;

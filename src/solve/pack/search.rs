@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use super::live::Block;
 use super::problem::Problem;
-use super::random::Random;
+use crate::solve::random::Random;
 use super::taste::Taste;
 
 /// Problems where one descent could take more steps than this are left to `reorder`.

@@ -3,7 +3,7 @@
 //! Only exactly rounded float operations are used, so every machine makes the same choices.
 
 use super::problem::Problem;
-use super::random::Random;
+use crate::solve::random::Random;
 
 /// No one ranking suits all problems, so each restart draws one of these many.
 const STYLES: usize = 4;

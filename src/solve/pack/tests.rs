@@ -1,6 +1,6 @@
 //! Checks packings of generated problems by brute force.
 
-use super::random::Random;
+use crate::solve::random::Random;
 use super::*;
 
 fn plain(first: u32, last: u32, bytes: u64) -> Buffer {
