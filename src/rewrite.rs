@@ -25,7 +25,8 @@ impl Model {
             check::check_placement(&self)?;
         }
         if options.runs("inplace") && !options.standard {
-            check::aliases::check(&self).map_err(|fault| Error::internal(Location::NOWHERE, fault.to_string()))?;
+            check::aliases::check(&self)
+                .map_err(|fault| Error::internal(Location::NOWHERE, fault.to_string()))?;
         }
         let summary = Summary::new(before, Snapshot::of(&self), log);
         Ok((self, summary))

@@ -16,7 +16,8 @@ impl Call<'_> {
     }
 
     fn is_unbroadcast(&self, slot: usize, result: &Type) -> bool {
-        let is_single = |other: usize| self.shape(other).is_some_and(|shape| shape.iter().all(|dim| *dim == 1));
+        let is_single =
+            |other: usize| self.shape(other).is_some_and(|shape| shape.iter().all(|dim| *dim == 1));
         let is_as_large = |(own, all): (&[Dim], &[Dim])| own == all || Dim::product(own) == Dim::product(all);
         self.shape(slot).zip(result.shape()).is_some_and(is_as_large)
             || self.inputs.len() <= 3 && (0..self.inputs.len()).all(|other| other == slot || is_single(other))

@@ -118,7 +118,9 @@ fn require_plannable(node: Node, start: &Dim) -> Result<(), Refusal<'static>> {
         Symbol::Named(name) if model.header.assumptions.max_dims.contains_key(name) => {
             Err(Refusal::OffsetFromBound)
         }
-        Symbol::Axis(value, _) if !model.get_value(*value).is_some_and(is_input) => Err(Refusal::OffsetFromData),
+        Symbol::Axis(value, _) if !model.get_value(*value).is_some_and(is_input) => {
+            Err(Refusal::OffsetFromData)
+        }
         _ => Ok(()),
     })
 }

@@ -41,7 +41,9 @@ pub(super) fn problem(flow: &Flow, regions: &Regions, overwrites: &[Overwrite], 
         let scratch = node.has_subgraphs().then(|| builder.add_scratch(node, setting));
         let run = |region: u32| builder.runs[region as usize].clone();
         let results = node.outputs().flatten().filter_map(|result| flow.number(result));
-        problem.makes.push(results.filter(|&made| !regions.is_view[made as usize]).flat_map(run).chain(scratch));
+        problem
+            .makes
+            .push(results.filter(|&made| !regions.is_view[made as usize]).flat_map(run).chain(scratch));
         problem.reads.push_set(regions.reads[number].iter().copied().flat_map(run));
         let own = overwrites.next_if(|overwrite| overwrite.node == number);
         let targets = own.iter().flat_map(|own| own.targets.iter().map(|&(_, target)| (target, own.result)));
@@ -84,7 +86,8 @@ impl Builder<'_, '_> {
         let root = flow.value(*family.members.first().filter(|&&root| self.has_memory(root))?);
         let width = root.element()?.width()? as u64;
         let bytes_of = |region: &u32| {
-            let start = self.sizes.fixed(&regions.spans[region].start)?.saturating_mul(width).min(Buffer::LARGEST);
+            let start =
+                self.sizes.fixed(&regions.spans[region].start)?.saturating_mul(width).min(Buffer::LARGEST);
             Some([start, (start + flow.bytes[*region as usize]).min(Buffer::LARGEST)])
         };
         let spans: Vec<[u64; 2]> = family.members.iter().map(bytes_of).collect::<Option<_>>()?;
@@ -92,7 +95,8 @@ impl Builder<'_, '_> {
         cuts.sort_unstable();
         cuts.dedup();
         let buffer_at = |byte: u64| (self.buffers.len() + cuts.partition_point(|&cut| cut < byte)) as u32;
-        let runs: Vec<Range<u32>> = spans.iter().map(|&[start, end]| buffer_at(start)..buffer_at(end)).collect();
+        let runs: Vec<Range<u32>> =
+            spans.iter().map(|&[start, end]| buffer_at(start)..buffer_at(end)).collect();
         let uses = family.members.iter().map(|&region| 1 + regions.readers[region].len());
         let reads: usize = uses.clone().zip(&runs).map(|(uses, run)| uses * run.len()).sum();
         if reads > MOST_PIECES * uses.sum::<usize>() {
@@ -114,7 +118,8 @@ impl Builder<'_, '_> {
     fn add_scratch(&mut self, node: Node, setting: Setting) -> u32 {
         let peaks = node.subgraphs().map(|body| Liveness::of(body, setting.inner, self.sizes).peak_bytes());
         let results = node.outputs().flatten().filter_map(|result| self.flow.number(result));
-        let shared = results.filter(|_| node.op() == Op::If).map(|result| self.flow.bytes[result as usize]).sum();
+        let shared =
+            results.filter(|_| node.op() == Op::If).map(|result| self.flow.bytes[result as usize]).sum();
         self.add_buffer(peaks.max().unwrap_or(0).saturating_sub(shared), self.sizes.homes.node(node))
     }
 

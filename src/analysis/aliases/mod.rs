@@ -103,7 +103,10 @@ impl<'m> Choice<'m> {
 }
 
 /// The aliases that these graphs and all inside them would get, were `inplace` to run now.
-pub(crate) fn expected<'m>(graphs: impl IntoIterator<Item = Graph<'m>>, sizes: &Sizes) -> FxHashMap<NodeId, Alias> {
+pub(crate) fn expected<'m>(
+    graphs: impl IntoIterator<Item = Graph<'m>>,
+    sizes: &Sizes,
+) -> FxHashMap<NodeId, Alias> {
     let mut aliases = FxHashMap::default();
     for graph in graphs.into_iter().flat_map(|graph| graph.with_subgraphs().into_iter().rev()) {
         let setting = Setting { sizes, inner: &|node| aliases.get(&node.id()).copied() };

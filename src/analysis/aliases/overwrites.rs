@@ -82,7 +82,8 @@ impl<'m> Chooser<'_, '_, 'm> {
                     continue;
                 }
                 let tried = self.require_writable(candidate, target).and_then(|()| {
-                    self.claim(candidate.node, region, effort).inspect_err(|_| self.failures[region as usize] += 1)
+                    self.claim(candidate.node, region, effort)
+                        .inspect_err(|_| self.failures[region as usize] += 1)
                 });
                 match tried {
                     Ok(()) => {
@@ -121,7 +122,9 @@ impl<'m> Chooser<'_, '_, 'm> {
     fn require_spare(&self, region: u32) -> Result<(), Refusal<'m>> {
         match self.regions.outputs.get(&region) {
             Some(&output) => Err(Refusal::Output(self.flow.value(output))),
-            None if self.is_overwritten[region as usize] => Err(Refusal::Overwritten(self.flow.value(region))),
+            None if self.is_overwritten[region as usize] => {
+                Err(Refusal::Overwritten(self.flow.value(region)))
+            }
             None => Ok(()),
         }
     }
@@ -131,7 +134,8 @@ impl<'m> Chooser<'_, '_, 'm> {
         let regions = self.regions;
         let mut overlapping = self.overlapping(target)?;
         self.allowance.spend(overlapping.iter().map(|&region| regions.readers[region].len()).sum())?;
-        let slices = if effort == Effort::Views { self.slices_in_the_way(writer, target)? } else { smallvec![] };
+        let slices =
+            if effort == Effort::Views { self.slices_in_the_way(writer, target)? } else { smallvec![] };
         let copied: FxHashSet<u32> = slices.iter().flat_map(|&slice| regions.within(slice)).collect();
         overlapping.retain(|region| !copied.contains(region));
 
@@ -145,7 +149,8 @@ impl<'m> Chooser<'_, '_, 'm> {
         }
         self.sequence.put_before(readers, writer, effort != Effort::Nothing)?;
         for slice in slices {
-            self.outcomes[regions.slicers[&slice] as usize] = Some(Err(Refusal::Blocks(self.flow.node(writer))));
+            self.outcomes[regions.slicers[&slice] as usize] =
+                Some(Err(Refusal::Blocks(self.flow.node(writer))));
             self.copies.extend(regions.within(slice).map(|region| (region, slice)));
         }
         Ok(())
@@ -172,8 +177,11 @@ impl<'m> Chooser<'_, '_, 'm> {
         let (flow, regions) = (self.flow, self.regions);
         self.allowance.spend(regions.within(target).take(self.allowance.most() + 1).count())?;
         let is_late = |&reader: &u32| self.sequence.step_of(reader) >= self.sequence.step_of(writer);
-        let is_needed = |region: u32| regions.outputs.contains_key(&region) || regions.readers[region].iter().any(is_late);
-        let slices = regions.children[target].iter().copied().filter(|child| regions.slicers.contains_key(child));
+        let is_needed = |region: u32| {
+            regions.outputs.contains_key(&region) || regions.readers[region].iter().any(is_late)
+        };
+        let slices =
+            regions.children[target].iter().copied().filter(|child| regions.slicers.contains_key(child));
         let slices: Numbers = slices.filter(|&slice| regions.within(slice).any(is_needed)).collect();
         let cost: u64 = slices.iter().map(|&slice| flow.bytes[slice as usize]).sum();
         let is_cheaper = !slices.is_empty() && cost < flow.bytes[target as usize];

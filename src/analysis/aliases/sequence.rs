@@ -45,7 +45,12 @@ impl<'a, 'm> Sequence<'a, 'm> {
     }
 
     /// From now on the readers come before the writer. After a refusal nothing has changed.
-    pub fn put_before(&mut self, readers: SmallVec<[u32; 4]>, writer: u32, may_move: bool) -> Result<(), Refusal<'m>> {
+    pub fn put_before(
+        &mut self,
+        readers: SmallVec<[u32; 4]>,
+        writer: u32,
+        may_move: bool,
+    ) -> Result<(), Refusal<'m>> {
         let last = readers.iter().copied().max_by_key(|&reader| self.step_of(reader));
         if let Some(last) = last.filter(|&last| self.step_of(last) > self.step_of(writer)) {
             if !may_move {
@@ -65,7 +70,8 @@ impl<'a, 'm> Sequence<'a, 'm> {
         let edges = nodes.iter().map(|&node| self.flow.after[node].len() + self.readers_before(node).len());
         self.allowance.spend(edges.sum())?;
         let inside = |&node: &u32| self.step_of(node).checked_sub(window.start);
-        let earlier = |node: u32| self.flow.after[node].iter().chain(self.readers_before(node)).filter_map(inside);
+        let earlier =
+            |node: u32| self.flow.after[node].iter().chain(self.readers_before(node)).filter_map(inside);
 
         let mut must_follow = vec![true; nodes.len()];
         for (index, &node) in nodes.iter().enumerate().skip(1) {
@@ -88,7 +94,8 @@ impl<'a, 'm> Sequence<'a, 'm> {
         if !self.is_free_to_move(window.clone()) {
             return Err(Refusal::Priorities(last));
         }
-        let is_moved = [must_follow, may_follow].iter().any(|follows| self.try_order(window.start, &nodes, follows));
+        let is_moved =
+            [must_follow, may_follow].iter().any(|follows| self.try_order(window.start, &nodes, follows));
         if is_moved { Ok(()) } else { Err(Refusal::RaisesPeak(last)) }
     }
 

@@ -11,7 +11,11 @@ use super::regions::Regions;
 use super::{Outcome, Refusal};
 use crate::ir::{Alias, Value};
 
-pub(super) fn choose<'m>(flow: &Flow<'m>, views: &[View<'m>], outcomes: &mut [Option<Outcome<'m>>]) -> Regions {
+pub(super) fn choose<'m>(
+    flow: &Flow<'m>,
+    views: &[View<'m>],
+    outcomes: &mut [Option<Outcome<'m>>],
+) -> Regions {
     let mut places = Places::new(flow.values.len());
     flow.lent_inputs().for_each(|input| places.fix(input));
     let saving = |view: &View| -> u64 {

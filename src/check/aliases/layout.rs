@@ -25,7 +25,8 @@ impl Range {
     }
 
     pub fn may_overlap(&self, other: &Range) -> bool {
-        self.origin == other.origin || !(self.end.is_at_most(&other.start) || other.end.is_at_most(&self.start))
+        self.origin == other.origin
+            || !(self.end.is_at_most(&other.start) || other.end.is_at_most(&self.start))
     }
 }
 
@@ -54,7 +55,10 @@ impl<'m> Layout<'m> {
                 continue;
             };
             if !is_own(graph, tenant(part)) {
-                return Err(fault(node, format!("it would have to move {}, which is {NOT_OWN}", tenant(part))));
+                return Err(fault(
+                    node,
+                    format!("it would have to move {}, which is {NOT_OWN}", tenant(part)),
+                ));
             }
             if !placed.insert(tenant(part).id()) {
                 return Err(fault(node, format!("{part} would have to be in two places")));

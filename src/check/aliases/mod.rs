@@ -63,9 +63,12 @@ fn check_graph(graph: Graph, homes: &Homes) -> Result<()> {
     let mut paths = Paths::default();
     for write in writes.values().flat_map(|own| &own.list) {
         if let Some((reader, value)) = paths.first_without_path(&write.readers, write.writer) {
-            return Err(fault(write.writer, format!(
-                "it may overwrite {value} before {reader} reads it; list that node in its onnxprep.after"
-            )));
+            return Err(fault(
+                write.writer,
+                format!(
+                    "it may overwrite {value} before {reader} reads it; list that node in its onnxprep.after"
+                ),
+            ));
         }
     }
     Ok(())
@@ -90,7 +93,8 @@ fn find_writes<'m>(
     for own in writes.values_mut() {
         own.list.sort_by_key(|write| write.range.numbers());
         let ranges = own.list.iter().map(|write| write.range.numbers());
-        own.is_ordered = ranges.clone().all(|range| range.is_some()) && ranges.flatten().flatten().is_sorted();
+        own.is_ordered =
+            ranges.clone().all(|range| range.is_some()) && ranges.flatten().flatten().is_sorted();
     }
     Ok(writes)
 }
@@ -142,7 +146,8 @@ const NOT_OWN: &str = "a weight, a captured value or an input that is not donate
 
 /// Whether the graph may write into the value's memory, and choose where it lies.
 fn is_own(graph: Graph, value: Value) -> bool {
-    let owns_inputs = graph.holder().is_some() || graph.is_main() && graph.model().header.assumptions.donate_inputs;
+    let owns_inputs =
+        graph.holder().is_some() || graph.is_main() && graph.model().header.assumptions.donate_inputs;
     value.graph() == graph && !value.is_weight() && (value.producer().is_some() || owns_inputs)
 }
 

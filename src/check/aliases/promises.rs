@@ -52,7 +52,9 @@ fn add<'m>(node: Node<'m>, alias: Alias, promises: &mut Vec<Promise<'m>>) -> Opt
             promises.push(Promise { node, part: result, whole: source, start: (!is_all).then_some(start) });
         }
         (Alias::SplitView, AliasRule::Splits) => add_consecutive(node, source, node.outputs(), promises)?,
-        (Alias::ConcatView, AliasRule::Concatenates) => add_consecutive(node, result, node.inputs(), promises)?,
+        (Alias::ConcatView, AliasRule::Concatenates) => {
+            add_consecutive(node, result, node.inputs(), promises)?
+        }
         _ => return None,
     }
     let has_offsets = promises[first..].iter().any(|promise| promise.start.is_some());

@@ -22,9 +22,11 @@ pub(super) fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
         record(&choice, &mut cx.log);
 
         let is_moved = !graph.nodes().eq(choice.order.iter().copied());
-        let order: Option<Vec<NodeId>> = is_moved.then(|| choice.order.iter().map(|node| node.id()).collect());
+        let order: Option<Vec<NodeId>> =
+            is_moved.then(|| choice.order.iter().map(|node| node.id()).collect());
         let aliases: Vec<(NodeId, Alias)> = choice.aliases().collect();
-        let constraints: Vec<_> = choice.constraints.iter().map(|(reader, writer)| (reader.id(), writer.id())).collect();
+        let constraints: Vec<_> =
+            choice.constraints.iter().map(|(reader, writer)| (reader.id(), writer.id())).collect();
         order.inspect(|order| editor.reorder(id, order));
         aliases.into_iter().for_each(|(node, alias)| editor.set_alias(node, alias));
         constraints.into_iter().for_each(|(reader, writer)| editor.add_derived_constraint(reader, writer));

@@ -38,7 +38,8 @@ fn has_choice(graph: Graph) -> bool {
 /// `None` if the present order stays.
 fn best_order(graph: Graph, sizes: &Sizes, will_alias: bool, log: &mut Log) -> Option<Vec<NodeId>> {
     let nodes: Vec<Node> = graph.nodes().collect();
-    let inner = aliases::expected(nodes.iter().filter(|_| will_alias).flat_map(|node| node.subgraphs()), sizes);
+    let inner =
+        aliases::expected(nodes.iter().filter(|_| will_alias).flat_map(|node| node.subgraphs()), sizes);
     let setting = Setting { sizes, inner: &|node| inner.get(&node.id()).copied() };
     let mut problem = aliases::demand(graph, will_alias, setting);
     if nodes.iter().any(|node| node.annotations().excludes(PASS)) {

@@ -131,7 +131,8 @@ impl<'a> Window<'a> {
         let problem = self.timeline.problem();
         let priority = |task: u32| problem.priorities[self.tasks[task as usize] as usize];
         let urgent = state.ready.iter().map(|&task| priority(task)).max();
-        let is_within = |loads: &[u64], limits: &[u64]| loads.iter().zip(limits).all(|(load, limit)| load <= limit);
+        let is_within =
+            |loads: &[u64], limits: &[u64]| loads.iter().zip(limits).all(|(load, limit)| load <= limit);
         let (first, mut work) = (moves.len(), 1);
         for &task in state.ready.iter().filter(|&&task| Some(priority(task)) == urgent) {
             let Effect { during, after } = self.effect(state, task);
@@ -155,7 +156,8 @@ impl<'a> Window<'a> {
 
     fn effect(&self, state: &State, task: u32) -> Effect {
         let has_run = |&reader: &u32| reader == task || has(&state.done, reader);
-        let is_last = |buffer| self.readers.get(&buffer).is_some_and(|readers| readers.iter().rev().all(has_run));
+        let is_last =
+            |buffer| self.readers.get(&buffer).is_some_and(|readers| readers.iter().rev().all(has_run));
         let is_read = |buffer| self.timeline.last_read(buffer).is_some();
         self.timeline.problem().effect(self.tasks[task as usize], &state.live, is_last, is_read)
     }
@@ -165,7 +167,8 @@ impl<'a> Window<'a> {
         done[task as usize / 64] |= 1 << (task % 64);
         let is_ready = |&&next: &&u32| self.after[next].iter().rev().all(|&first| has(&done, first));
         let others = state.ready.iter().filter(|&&other| other != task);
-        let mut ready: SmallVec<_> = others.chain(self.followers[task].iter().filter(is_ready)).copied().collect();
+        let mut ready: SmallVec<_> =
+            others.chain(self.followers[task].iter().filter(is_ready)).copied().collect();
         ready.sort_unstable();
         State { done, ready, live, peak, hash }
     }

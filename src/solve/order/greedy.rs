@@ -7,7 +7,12 @@ use super::{Lists, Problem};
 
 /// Of the ready tasks, runs the one of the highest priority, and of those the first in `ranked`. With
 /// `frees_early`, a task that frees as much as it makes comes before its rank.
-pub(super) fn list_schedule(problem: &Problem, followers: &Lists, ranked: &[u32], frees_early: bool) -> Vec<u32> {
+pub(super) fn list_schedule(
+    problem: &Problem,
+    followers: &Lists,
+    ranked: &[u32],
+    frees_early: bool,
+) -> Vec<u32> {
     let mut ranks = vec![0; ranked.len()];
     (0u32..).zip(ranked).for_each(|(rank, &task)| ranks[task as usize] = rank);
     let mut balance = Balance::new(problem);
@@ -89,7 +94,8 @@ pub(super) fn depth_first(problem: &Problem, followers: &Lists) -> Vec<u32> {
     let tasks = 0..problem.len() as u32;
     let mut depths = Vec::with_capacity(problem.len());
     for task in tasks.clone() {
-        depths.push(problem.after[task].iter().map(|&first| depths[first as usize] + 1).max().unwrap_or(0u32));
+        depths
+            .push(problem.after[task].iter().map(|&first| depths[first as usize] + 1).max().unwrap_or(0u32));
     }
     let sinks = tasks.rev().filter(|&task| followers[task].is_empty());
     let mut stack: Vec<(u32, bool)> = sinks.map(|task| (task, false)).collect();

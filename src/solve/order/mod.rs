@@ -38,7 +38,11 @@ pub(crate) fn solve(problem: &Problem) -> Solution {
     let given: Vec<u32> = (0..problem.len() as u32).collect();
     let followers = problem.after.inverted(problem.len());
     let by_priority = |order: Vec<u32>| {
-        if problem.has_priorities() { greedy::list_schedule(problem, &followers, &order, false) } else { order }
+        if problem.has_priorities() {
+            greedy::list_schedule(problem, &followers, &order, false)
+        } else {
+            order
+        }
     };
     let plain = by_priority(given);
     let mut timeline = Timeline::new(problem, plain.clone());
@@ -120,7 +124,9 @@ impl Search<'_> {
             }
             let window = narrows::window_around(timeline, step, self.pool, length, &piece);
             let goal = beam::Goal { limits: &self.limits, pool: self.pool, width };
-            if let Some(tasks) = beam::search(timeline, self.followers, window.clone(), &goal, &mut self.steps) {
+            if let Some(tasks) =
+                beam::search(timeline, self.followers, window.clone(), &goal, &mut self.steps)
+            {
                 timeline.rearrange(window.start, &tasks);
                 return Some(window);
             }

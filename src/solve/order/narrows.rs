@@ -74,11 +74,13 @@ pub(super) fn is_peak_forced(timeline: &Timeline, step: usize, pool: usize) -> b
         }
     }
     let is_forced = |buffer: usize| is_born[buffer] && is_needed[buffer];
-    let bytes = |buffer: usize| Some(problem.buffers[buffer]).filter(|it| it.pool == pool).map_or(0, |it| it.bytes);
+    let bytes =
+        |buffer: usize| Some(problem.buffers[buffer]).filter(|it| it.pool == pool).map_or(0, |it| it.bytes);
     let kept: u64 = (0..problem.buffers.len()).filter(|&buffer| is_forced(buffer)).map(bytes).sum();
     let own = problem.reads[task].iter().chain(&problem.makes[task]).map(|&buffer| buffer as usize);
     let passing: u64 = own.filter(|&buffer| !is_forced(buffer)).map(bytes).sum();
-    let runs = problem.reuses[task].iter().filter(|&run| run.clone().all(|buffer| !is_forced(buffer as usize)));
+    let runs =
+        problem.reuses[task].iter().filter(|&run| run.clone().all(|buffer| !is_forced(buffer as usize)));
     let reused = runs.map(|run| run.clone().map(|buffer| bytes(buffer as usize)).sum()).max().unwrap_or(0);
     timeline.during(step)[pool] + reused <= kept + passing
 }

@@ -81,8 +81,8 @@ impl Problem {
         }
         if let Some(run) = self.reuses[task].iter().find(|&run| run.clone().all(dies)) {
             for reused in run.clone().map(|reused| self.buffer(reused)) {
- during[reused.pool] = during[reused.pool].saturating_sub(reused.bytes);
-}
+                during[reused.pool] = during[reused.pool].saturating_sub(reused.bytes);
+            }
         }
         Effect { during, after }
     }

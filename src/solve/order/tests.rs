@@ -23,7 +23,8 @@ fn random_problem(seed: u64, count: u32, pools: usize, reach: u64) -> Problem {
 }
 
 fn ready(problem: &Problem, done: &[u32]) -> Vec<u32> {
-    let is_ready = |&task: &u32| !done.contains(&task) && problem.after[task].iter().all(|it| done.contains(it));
+    let is_ready =
+        |&task: &u32| !done.contains(&task) && problem.after[task].iter().all(|it| done.contains(it));
     (0..problem.len() as u32).filter(is_ready).collect()
 }
 
@@ -42,7 +43,11 @@ fn assert_allowed(problem: &Problem, order: &[u32]) {
     for (step, task) in order.iter().enumerate() {
         let ready = ready(problem, &order[..step]);
         assert!(ready.contains(task));
-        assert!(ready.iter().all(|&other| problem.priorities[other as usize] <= problem.priorities[*task as usize]));
+        assert!(
+            ready
+                .iter()
+                .all(|&other| problem.priorities[other as usize] <= problem.priorities[*task as usize])
+        );
     }
 }
 
@@ -69,7 +74,10 @@ fn edges_and_priorities_hold_and_no_pool_gets_worse() {
         assert_allowed(&problem, &plain);
         if let Some(better) = better {
             assert_allowed(&problem, &better);
-            assert!(is_lower(&Timeline::new(&problem, better).peaks(), &Timeline::new(&problem, plain).peaks()));
+            assert!(is_lower(
+                &Timeline::new(&problem, better).peaks(),
+                &Timeline::new(&problem, plain).peaks()
+            ));
         }
     }
 }

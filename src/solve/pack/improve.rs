@@ -6,9 +6,9 @@ use super::close_enough;
 use super::first_fit::FirstFit;
 use super::greedy::{best_layout, by_size, sorted_by};
 use super::problem::{Layout, Problem};
-use crate::solve::random::Random;
 use super::reorder::reorder;
 use super::search::{Search, descent_cost};
+use crate::solve::random::Random;
 
 /// Steps for the whole problem, whatever its size. A step takes about a nanosecond.
 const BUDGET: u64 = 2_000_000_000;

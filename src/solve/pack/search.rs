@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use super::live::Block;
 use super::problem::Problem;
-use crate::solve::random::Random;
 use super::taste::Taste;
+use crate::solve::random::Random;
 
 /// Problems where one descent could take more steps than this are left to `reorder`.
 const MAX_DESCENT: u64 = 300_000_000;

@@ -1,7 +1,7 @@
 //! Checks packings of generated problems by brute force.
 
-use crate::solve::random::Random;
 use super::*;
+use crate::solve::random::Random;
 
 fn plain(first: u32, last: u32, bytes: u64) -> Buffer {
     Buffer { pieces: vec![Piece { first, last, offset: 0, bytes }] }
