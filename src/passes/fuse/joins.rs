@@ -1,0 +1,138 @@
+//! Merges `Concat`s and `Expand`s with their neighbours.
+
+use super::matching::{fed_by, feeder, fusing, giving, replacing};
+use crate::edit::{Patch, Wire};
+use crate::ir::{Dim, Node, Op, Value};
+use crate::ops::Call;
+use crate::passes::rules::{Action, Rule, Site};
+
+pub(super) const RULES: &[Rule] = &[
+    Rule {
+        name: "concats",
+        summary: "`Concat`s along one axis become one",
+        action: Action::Propose(&[Op::Concat], merge_concats),
+    },
+    Rule {
+        name: "split-concat",
+        summary: "A `Concat` of all outputs of a `Split`, in order, reads the input of the `Split`",
+        action: Action::Propose(&[Op::Concat], rejoin),
+    },
+    Rule {
+        name: "expands",
+        summary: "Two `Expand`s to constant shapes become one",
+        action: Action::Propose(&[Op::Expand], merge_expands),
+    },
+    Rule {
+        name: "expand-broadcast",
+        summary: "An `Expand` goes where the operator after it broadcasts to the same shape",
+        action: Action::Propose(
+            &[
+                Op::Add,
+                Op::Sub,
+                Op::Mul,
+                Op::Div,
+                Op::And,
+                Op::Or,
+                Op::Equal,
+                Op::Less,
+                Op::Greater,
+                Op::Where,
+            ],
+            expand_by_broadcast,
+        ),
+    },
+];
+
+/// Each merge copies the inner list, so a long chain is merged in stretches.
+const MOST_INNER_PARTS: usize = 256;
+
+/// Whether two nodes work on the same axis of tensors of one rank.
+fn share_axis(a: Node, b: Node) -> bool {
+    let (as_written, resolved) =
+        (|node: Node| node.attributes().int("axis").unwrap_or(0), |node| Call::of(node).axis(0));
+    as_written(a) == as_written(b) || resolved(a).is_some() && resolved(a) == resolved(b)
+}
+
+fn merge_concats(site: &Site) -> Option<Patch> {
+    let inner_at = |slot| {
+        let inner =
+            fed_by(site.node, slot, Op::Concat).filter(|inner| inner.inputs().len() <= MOST_INNER_PARTS)?;
+        (inner.output(0)?.uses().len() == 1 && share_axis(inner, site.node)).then_some(inner)
+    };
+    let slots = 0..site.node.inputs().len();
+    slots.clone().find_map(inner_at)?;
+    let (mut patch, mut parts) = (Patch::replacing(site.node), Vec::new());
+    for slot in slots {
+        match inner_at(slot) {
+            Some(inner) => {
+                patch.replace(inner);
+                parts.extend(inner.inputs());
+            }
+            None => parts.push(site.node.input(slot)),
+        }
+    }
+    let result = patch.rebuild(site.node, parts.into_iter().map(|part| part.map(Wire::from))).output(0);
+    giving(patch, site.node, result)
+}
+
+fn rejoin(site: &Site) -> Option<Patch> {
+    let split_at = |slot| {
+        let split = fed_by(site.node, slot, Op::Split).filter(|&split| share_axis(split, site.node))?;
+        split
+            .outputs()
+            .enumerate()
+            .all(|(index, part)| part.is_some() && site.node.input(slot + index) == part)
+            .then_some(split)
+    };
+    let count = site.node.inputs().len();
+    (0..count).find_map(split_at)?;
+    let (mut patch, mut parts, mut slot) = (Patch::replacing(site.node), Vec::new(), 0);
+    while slot < count {
+        let split = split_at(slot);
+        split.into_iter().for_each(|split| patch.replace(split));
+        parts.push(Wire::from(split.map_or(site.node.input(slot), |split| split.input(0))?));
+        slot += split.map_or(1, |split| split.outputs().len());
+    }
+    let result = match *parts.as_slice() {
+        [whole] => whole,
+        _ => patch.rebuild(site.node, parts.into_iter().map(Some)).output(0),
+    };
+    giving(patch, site.node, result)
+}
+
+fn merge_expands(site: &Site) -> Option<Patch> {
+    let inner = fed_by(site.node, 0, Op::Expand)?;
+    let (mut long, mut short) = (inner.input(1)?.ints()?, site.node.input(1)?.ints()?);
+    if long.len() < short.len() {
+        std::mem::swap(&mut long, &mut short);
+    }
+    for (size, &other) in long.iter_mut().rev().zip(short.iter().rev()) {
+        *size = Dim::from(*size).broadcast(&other.into())?.known()?;
+    }
+    let mut patch = fusing(site, &[inner, site.node])?;
+    let shape = patch.add_ints(long);
+    let result = patch.rebuild(site.node, [Some(inner.input(0)?.into()), Some(shape)]).output(0);
+    giving(patch, site.node, result)
+}
+
+fn expand_by_broadcast(site: &Site) -> Option<Patch> {
+    let node = site.node;
+    (0..node.inputs().len().min(3)).find_map(|slot| {
+        let expand = feeder(node, slot).filter(|inner| inner.op() == Op::Expand)?;
+        let mut inputs: Vec<Value> = node.inputs().collect::<Option<_>>()?;
+        inputs[slot] = expand.input(0)?;
+        let shapes: Vec<&[Dim]> = inputs.iter().map(|input| input.shape()).collect::<Option<_>>()?;
+        let is_supplied = |(back, size): (usize, &Dim)| {
+            shapes.iter().any(|shape| shape.iter().nth_back(back) == Some(size))
+        };
+        // Each size that the Expand asks for must come from elsewhere, or be a 1 on an axis that is there anyway.
+        let rank = shapes.iter().map(|shape| shape.len()).max()?;
+        let expanded = expand.output(0)?.shape().filter(|shape| shape.len() <= rank)?;
+        if !expanded.iter().rev().enumerate().all(|axis| *axis.1 == 1 || is_supplied(axis)) {
+            return None;
+        }
+        let mut patch = replacing(&[node, expand], node);
+        let result = patch.rebuild(node, inputs.into_iter().map(|input| Some(input.into()))).output(0);
+        giving(patch, node, result)
+    })
+}

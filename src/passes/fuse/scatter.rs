@@ -1,0 +1,123 @@
+//! Turns a scatter of one box into zeros, which is how PyTorch exports an assignment to a slice, into
+//! a `Pad` or a `Concat`.
+
+use super::canvas::{Canvas, Piece, Region, is_zeros};
+use super::matching::{fed_by, followed_by, giving, replacing};
+use super::reshapes::reshape_to;
+use crate::edit::{Patch, Wire};
+use crate::ir::{Dim, ElementType, Node, Op};
+use crate::ops::{Call, axis_in};
+use crate::passes::rules::{Action, Rule, Site};
+
+pub(super) const RULES: &[Rule] = &[Rule {
+    name: "scatter",
+    summary: "`ScatterND` or `ScatterElements` of one fixed box into zeros becomes `Pad` and `Concat`",
+    action: Action::Propose(&[Op::ScatterND, Op::ScatterElements], scatter),
+}];
+
+/// An index counted from the front of an axis of this size.
+fn from_front(index: i64, size: &Dim) -> Option<i64> {
+    let size = usize::try_from(size.known()?).ok()?;
+    axis_in(index, size).map(|index| index as i64)
+}
+
+/// The box whose points the indices of a `ScatterND` list, in row-major order.
+fn box_of_points(call: &Call, shape: &[Dim]) -> Option<Region> {
+    let indices = call.constant(1)?;
+    let depth =
+        usize::try_from(*indices.dims().last()?).ok().filter(|depth| (1..=shape.len()).contains(depth))?;
+    let indices = indices.ints()?.into_iter().zip(shape[..depth].iter().cycle());
+    let indices: Vec<i64> = indices.map(|(index, size)| from_front(index, size)).collect::<Option<_>>()?;
+    let (first, last) = (indices.get(..depth)?, indices.rchunks_exact(depth).next()?);
+    let mut expected = first.to_vec();
+    for (number, point) in indices.chunks_exact(depth).enumerate() {
+        if number > 0 {
+            let axis = (0..depth).rfind(|&axis| expected[axis] < last[axis])?;
+            expected[axis] += 1;
+            expected[axis + 1..].copy_from_slice(&first[axis + 1..]);
+        }
+        if point != expected {
+            return None;
+        }
+    }
+    let mut region = Region::whole(shape);
+    for axis in 0..depth {
+        (region.start[axis], region.shape[axis]) = (first[axis], (last[axis] - first[axis] + 1).into());
+    }
+    Some(region)
+}
+
+/// The box that a `ScatterElements` writes, if its indices count up along its axis and vary along no other.
+fn box_of_elements(call: &Call, shape: &[Dim]) -> Option<Region> {
+    let (axis, indices) =
+        (call.axis(0)?, call.constant(1).filter(|indices| indices.dims().len() == shape.len())?);
+    let (length, run) = (indices.dims()[axis], indices.dims()[axis + 1..].iter().product::<u64>());
+    let indices = indices.ints()?;
+    let start = from_front(*indices.first()?, &shape[axis])?;
+    let is_expected = |(place, &index): (u64, &i64)| {
+        from_front(index, &shape[axis]) == start.checked_add((place / run % length) as i64)
+    };
+    let mut region = Region::whole(call.shape(1)?);
+    region.start[axis] = start;
+    (0..).zip(&indices).all(is_expected).then_some(region)
+}
+
+fn inverse(order: &[usize]) -> Vec<usize> {
+    let mut inverse: Vec<usize> = (0..order.len()).collect();
+    inverse.sort_by_key(|&axis| order[axis]);
+    inverse
+}
+
+fn transposed(patch: &mut Patch, data: Wire, order: &[usize]) -> Wire {
+    if order.is_sorted() { data } else { patch.transpose(data, order) }
+}
+
+/// Exporters transpose the written axis to the front and back again. The rewrite works on the axes as they
+/// were, so that these `Transpose`s meet their inverses: this is the order that leads there.
+fn original_order(scatter: Node, before: Option<Node>) -> Option<Vec<usize>> {
+    let data = scatter.input(0)?;
+    let order = match (before, followed_by(scatter, Op::Transpose)) {
+        (Some(before), _) => inverse(&Call::of(before).permutation()?),
+        (None, Some(after)) if is_zeros(data) => Call::of(after).permutation()?,
+        _ => (0..data.rank()?).collect(),
+    };
+    (Some(order.len()) == data.rank()).then_some(order)
+}
+
+fn scatter(site: &Site) -> Option<Patch> {
+    let (node, call) = (site.node, site.call());
+    let (data, updates) = (node.input(0)?, node.input(2)?);
+    let (shape, before) = (data.shape()?, fed_by(node, 0, Op::Transpose));
+    let order = original_order(node, before)?;
+    let source =
+        before.map_or(Some(data), |before| before.input(0)).filter(|source| source.rank() == data.rank())?;
+    let mut canvas = Canvas::of(source, node.graph())?;
+    let is_opaque = canvas.nodes.is_empty() && !canvas.pieces.is_empty();
+    if is_opaque && updates.ty().count() != data.ty().count() {
+        return None;
+    }
+    let region =
+        if node.op() == Op::ScatterND { box_of_points(&call, shape) } else { box_of_elements(&call, shape) };
+    let whole = Region::whole(shape);
+    let region = site
+        .need(region.filter(|region| whole.contains(region)), "the indices are not those of one fixed box")?;
+    let placed = region.transposed(&order);
+    match node.attributes().string("reduction").unwrap_or("none") {
+        "none" => canvas.pieces.retain(|piece| !placed.contains(&piece.region)),
+        reduction => site.require(reduction == "add", format_args!("its reduction is {reduction:?}"))?,
+    }
+    site.require(canvas.is_blank_in(&placed), "it writes over something other than zeros")?;
+    let element = data.element()?;
+    let can_pad = element.is_float() && element != ElementType::Bfloat16
+        || element.is_integer() && element.bits() != Some(16)
+        || element == ElementType::Bool && node.opset() >= 13;
+    site.require(can_pad, format_args!("runtimes have no Pad for {element}"))?;
+
+    let mut patch = replacing(&[&[node], before.as_slice(), &canvas.nodes].concat(), node);
+    let boxed = reshape_to(&mut patch, updates.into(), updates.shape(), &region.shape)?;
+    canvas.pieces.push(Piece { data: transposed(&mut patch, boxed, &order), region: placed });
+    let result = canvas.build(&mut patch, &whole.transposed(&order).shape);
+    let result = site.need(result, "the pieces do not lie side by side along one axis")?;
+    let result = transposed(&mut patch, result, &inverse(&order));
+    giving(patch, node, result)
+}

@@ -1,0 +1,168 @@
+//! Merges `Slice`s that follow each other, and those that share out one axis.
+
+use super::matching::{fed_by, fusing, giving, replacing, require_unquantized};
+use super::reshapes::is_reshaping;
+use crate::edit::{Cut, Patch};
+use crate::ir::{Contents, Dim, Node, Op, Value};
+use crate::ops::{Call, SliceAxis};
+use crate::passes::rules::{Action, Rule, Site};
+
+pub(super) const RULES: &[Rule] = &[
+    Rule {
+        name: "slices",
+        summary: "Two `Slice`s become one",
+        action: Action::Propose(&[Op::Slice], merge_slices),
+    },
+    Rule {
+        name: "split",
+        summary: "`Slice`s and `Gather`s that share out an axis become one `Split`",
+        action: Action::Propose(&[Op::Slice, Op::Gather], split),
+    },
+];
+
+/// Each first piece looks at all readers of its source, so their number is limited.
+const MOST_PIECES: usize = 512;
+
+fn cut_of(slice: &SliceAxis) -> Option<Cut> {
+    Some(Cut { axis: slice.axis, start: slice.start.known()?, end: slice.end.known()?, step: slice.step })
+}
+
+/// Whether the slice takes all of an axis of this size, in order.
+fn is_whole(slice: &SliceAxis, size: &Dim) -> bool {
+    slice.step == 1 && slice.range(size).count == *size
+}
+
+fn merge_slices(site: &Site) -> Option<Patch> {
+    let inner = fed_by(site.node, 0, Op::Slice)?;
+    let x = inner.input(0)?;
+    let (first, second) = (Call::of(inner).slice_axes()?, site.call().slice_axes()?);
+    let mut cuts = Vec::new();
+    for (axis, size) in x.shape()?.iter().enumerate() {
+        let [a, b] = [&first, &second].map(|slices| slices.iter().find(|slice| slice.axis == axis));
+        let cut = match (a, b) {
+            (Some(a), Some(b)) => compose(a, b, size),
+            (Some(only), None) | (None, Some(only)) => cut_of(only),
+            (None, None) => continue,
+        };
+        cuts.push(site.need(cut, "the range depends on sizes that are not fixed")?);
+    }
+    if cuts.is_empty() || site.node.opset() < 10 && cuts.iter().any(|cut| cut.step != 1) {
+        return None;
+    }
+    let mut patch = fusing(site, &[inner, site.node])?;
+    let result = patch.slice(x.into(), &cuts);
+    giving(patch, site.node, result)
+}
+
+/// The one cut that does `first` and then `second` on an axis of this size.
+fn compose(first: &SliceAxis, second: &SliceAxis, size: &Dim) -> Option<Cut> {
+    let (a, b) = (cut_of(first)?, cut_of(second)?);
+    let step = a.step.checked_mul(b.step)?;
+    if size.known().is_none() {
+        let from_front = [a.start, a.end, b.start, b.end].iter().all(|&limit| limit >= 0);
+        let place = |index: i64| a.start.saturating_add(index.saturating_mul(a.step));
+        let cut = Cut { axis: a.axis, start: place(b.start), end: place(b.end).min(a.end), step };
+        return (from_front && a.step > 0 && b.step > 0).then_some(cut);
+    }
+    // Runtimes disagree on what an end past the back means when stepping backwards.
+    if [a, b].iter().any(|cut| cut.step < 0 && cut.end >= i64::from(i32::MAX)) {
+        return None;
+    }
+    let outer = first.range(size);
+    let inner = second.range(&outer.count);
+    let start = (outer.first + inner.first * a.step).known()?;
+    Some(match inner.count.known()? {
+        0 => Cut { axis: a.axis, start: 0, end: 0, step: 1 },
+        count => {
+            let end = start.checked_add((count - 1).checked_mul(step)?)?.checked_add(step.signum())?;
+            Cut { axis: a.axis, start, end: if end < 0 { i64::MIN } else { end }, step }
+        }
+    })
+}
+
+/// A node that takes one fixed range of one axis.
+struct Piece<'m> {
+    node: Node<'m>,
+    axis: usize,
+    start: i64,
+    count: i64,
+    /// A `Gather` of a scalar index drops the axis.
+    squeezes: bool,
+}
+
+impl<'m> Piece<'m> {
+    fn of(node: Node<'m>, source: Value<'m>) -> Option<Self> {
+        let (shape, call) = (source.shape().filter(|_| node.input(0) == Some(source))?, Call::of(node));
+        let piece = match node.op() {
+            Op::Slice => {
+                let mut slices = call.slice_axes()?;
+                slices.retain(|slice| !is_whole(slice, &shape[slice.axis]));
+                let [slice @ SliceAxis { step: 1, .. }] = slices.as_slice() else { return None };
+                let range = slice.range(&shape[slice.axis]);
+                Piece {
+                    node,
+                    axis: slice.axis,
+                    start: range.first.known()?,
+                    count: range.count.known()?,
+                    squeezes: false,
+                }
+            }
+            Op::Gather => {
+                let (axis, indices) =
+                    (call.axis(0)?, call.constant(1).filter(|indices| indices.dims().len() <= 1)?);
+                let (size, squeezes) = (shape[axis].known()?, indices.dims().is_empty());
+                let indices: Vec<i64> =
+                    indices.ints()?.iter().map(|&i| if i < 0 { i + size } else { i }).collect();
+                let start = *indices.first()?;
+                let is_range = indices.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
+                // The `Squeeze` that this needs must cost nothing.
+                let is_free = !squeezes || node.output(0)?.sole_reader().is_some_and(is_reshaping);
+                (is_range && is_free).then_some(Piece {
+                    node,
+                    axis,
+                    start,
+                    count: indices.len() as i64,
+                    squeezes,
+                })?
+            }
+            _ => return None,
+        };
+        (piece.count > 0).then_some(piece)
+    }
+}
+
+fn split(site: &Site) -> Option<Patch> {
+    let is_data = |source: &Value| matches!(source.facts().contents, Contents::Unknown);
+    let source = site
+        .node
+        .input(0)
+        .filter(is_data)
+        .filter(|source| (2..=MOST_PIECES).contains(&source.uses().len()))?;
+    let first = Piece::of(site.node, source).filter(|piece| piece.start == 0)?;
+    let (axis, mut reached) = (first.axis, first.count);
+    let size = source.shape()?[axis].known()?;
+    let readers = source.uses().iter().filter_map(|&read| site.node.graph().reader_of(read));
+    let mut others: Vec<Piece> =
+        readers.filter_map(|node| Piece::of(node, source)).filter(|piece| piece.axis == axis).collect();
+    others.sort_by_key(|piece| (piece.start, piece.node.position()));
+    let mut pieces = vec![first];
+    for piece in others {
+        if piece.start == reached {
+            reached = reached.checked_add(piece.count)?;
+            pieces.push(piece);
+        }
+    }
+    if pieces.len() < 2 {
+        return None;
+    }
+    site.require(reached == size, "the pieces do not cover the axis")?;
+    require_unquantized(site, site.node)?;
+    let mut patch = replacing(&pieces.iter().map(|piece| piece.node).collect::<Vec<_>>(), site.node);
+    let split = patch.split(source.into(), axis, &pieces.iter().map(|piece| piece.count).collect::<Vec<_>>());
+    for (slot, piece) in pieces.iter().enumerate() {
+        let result =
+            if piece.squeezes { patch.squeeze(split.output(slot), &[axis]) } else { split.output(slot) };
+        patch.redirect(piece.node.output(0)?, result);
+    }
+    Some(patch)
+}
