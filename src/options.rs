@@ -28,6 +28,16 @@ pub struct RewriteOptions {
     pub standard: bool,
     /// Values that become outputs, with their names and contents intact.
     pub keep: Vec<String>,
+    /// Values of the main graph at which the result starts. Its other inputs stay if they are still needed.
+    pub inputs: Vec<String>,
+    /// Values of the main graph at which the result ends, in place of its outputs. What they do not need
+    /// goes, inputs included.
+    pub outputs: Vec<String>,
+    /// Inputs that become constants. Each has one element, such as `16000` or `true`, or all of them with
+    /// commas between.
+    pub input_values: Vec<(String, String)>,
+    /// Replaces each call of a local function by the function's body.
+    pub inline_functions: bool,
     /// Sizes and bounds of symbolic dimensions.
     pub shapes: ShapeOptions,
     /// The caller gives up its input buffers, so they may be overwritten.

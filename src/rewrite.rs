@@ -14,10 +14,15 @@ impl Model {
     ///
     /// If an option does not suit the model, or a memory budget or device size is out of reach.
     pub fn rewrite(mut self, options: &RewriteOptions) -> Result<(Model, Summary)> {
+        if options.inline_functions {
+            self.inline_functions()?;
+        }
+        self.extract(&options.inputs, &options.outputs)?;
         if options.freeze_initializers {
             self.freeze_initializers();
         }
         self.set_shapes(&options.shapes)?;
+        self.fix_inputs(&options.input_values)?;
         options.keep.iter().try_for_each(|name| self.keep(name))?;
         let before = Snapshot::of(&self);
         let log = passes::run(&mut self, options)?;

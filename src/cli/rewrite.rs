@@ -31,6 +31,18 @@ pub struct Args {
     /// Make a value an output, with its name and contents intact. Repeatable
     #[arg(long, value_name = "VALUE")]
     keep: Vec<String>,
+    /// Start the model at these values. Its other inputs stay if they are still needed
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    inputs: Vec<String>,
+    /// End the model at these values, and drop all that they do not need
+    #[arg(long, value_name = "C,D", value_delimiter = ',')]
+    outputs: Vec<String>,
+    /// Make an input a constant: one element, or all with commas between. Repeatable
+    #[arg(long, value_name = "NAME=V", value_parser = named_value)]
+    input_value: Vec<(String, String)>,
+    /// Replace each call of a local function by the function's body
+    #[arg(long)]
+    inline_functions: bool,
     /// Turn initializers that are listed as inputs into constants
     #[arg(long)]
     freeze_initializers: bool,
@@ -84,6 +96,11 @@ fn pass_names(extra: &'static [&'static str]) -> PossibleValuesParser {
     PossibleValuesParser::new(crate::passes().iter().map(|pass| pass.name).chain(extra.iter().copied()))
 }
 
+fn named_value(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.rsplit_once('=').ok_or("write it like rate=16000")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
 impl Args {
     fn rewrite_options(&self) -> Result<RewriteOptions, Error> {
         let mut options = RewriteOptions {
@@ -94,6 +111,10 @@ impl Args {
             skip: self.skip.clone(),
             standard: self.standard,
             keep: self.keep.clone(),
+            inputs: self.inputs.clone(),
+            outputs: self.outputs.clone(),
+            input_values: self.input_value.clone(),
+            inline_functions: self.inline_functions,
             shapes: self.shapes.options(),
             donate_inputs: self.donate_inputs,
             freeze_initializers: self.freeze_initializers,

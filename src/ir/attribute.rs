@@ -130,6 +130,18 @@ impl Attributes {
         self
     }
 
+    /// Each reference to a caller's attribute becomes the first of `arguments` with that name, or goes.
+    pub fn resolved(&self, arguments: &Attributes) -> Attributes {
+        let resolved = |attribute: &NamedAttribute| match attribute.value.rare() {
+            Some(Rare::Reference { name, .. }) => {
+                let given = arguments.iter().find(|given| given.name == *name)?;
+                Some(NamedAttribute { value: given.value.clone(), ..attribute.clone() })
+            }
+            _ => Some(attribute.clone()),
+        };
+        Attributes(self.iter().filter_map(resolved).collect())
+    }
+
     pub fn remove(&mut self, name: &str) -> Option<Attribute> {
         let index = self.iter().position(|attribute| attribute.name == name)?;
         Some(self.0.remove(index).value)

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::model::{GraphData, NodeData, Operand, ValueData};
 use super::{
     Alias, Annotations, Attributes, Declaration, Def, Facts, ForeignOp, Function, GraphHeader, GraphId,
-    Model, NodeId, NodeSpec, Notes, OrderEdge, Owner, Text, Type, Use, ValueId, Why,
+    Model, NodeId, NodeSpec, Notes, Opset, OrderEdge, Owner, Text, Type, Use, ValueId, Why,
 };
 
 /// Graphs and functions.
@@ -15,6 +15,13 @@ impl Model {
     pub(crate) fn add_graph(&mut self, header: GraphHeader, opset: i64) -> GraphId {
         let (inputs, outputs, weights) = Default::default();
         self.graphs.push(GraphData { header, owner: Owner::Nobody, opset, inputs, outputs, weights })
+    }
+
+    /// Sets the model's imports. A graph for which the default domain was not imported now follows it.
+    pub(crate) fn set_opsets(&mut self, opsets: Vec<Opset>) {
+        let version = opsets.iter().find(|opset| opset.domain.is_empty()).map_or(0, |opset| opset.version);
+        self.graphs.values_mut().filter(|graph| graph.opset == 0).for_each(|graph| graph.opset = version);
+        self.header.opsets = opsets;
     }
 
     pub(crate) fn graph_header_mut(&mut self, graph: GraphId) -> &mut GraphHeader {

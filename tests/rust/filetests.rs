@@ -60,7 +60,7 @@ macro_rules! folders {
     )*};
 }
 
-folders!(shapes fold clean pad_sum fuse tile place copy_merge schedule inplace);
+folders!(options shapes fold clean pad_sum fuse tile place copy_merge schedule inplace);
 
 #[test]
 fn every_rule_fires_in_some_case() {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::walk::Walk;
-use crate::ir::{Attributes, Facts, Function, GraphId, NamedAttribute, Node, Op, Rare, Value, ValueId};
+use crate::ir::{Attributes, Facts, Function, GraphId, Node, Op, Rare, Value, ValueId};
 
 /// Calls nested deeper give unknown results.
 const DEEPEST_CALL: usize = 32;
@@ -33,14 +33,7 @@ impl Frame {
     /// The operator and attributes of a node that refers to attributes of the call.
     pub fn resolve(&self, node: Node) -> Option<(Op, Attributes)> {
         let foreign = node.foreign().filter(|_| self.is_call() && refers_to_caller(node.attributes()))?;
-        let resolved = |attribute: &NamedAttribute| match attribute.value.rare() {
-            Some(Rare::Reference { name, .. }) => {
-                let given = self.arguments.iter().find(|given| given.name == *name)?;
-                Some(NamedAttribute { value: given.value.clone(), ..attribute.clone() })
-            }
-            _ => Some(attribute.clone()),
-        };
-        let attributes = Attributes(node.attributes().iter().filter_map(resolved).collect());
+        let attributes = node.attributes().resolved(&self.arguments);
         let is_standard =
             foreign.domain.is_empty() && node.callee().is_none() && !refers_to_caller(&attributes);
         let op = Op::resolve(foreign.name.as_bytes(), node.opset()).filter(|_| is_standard);
