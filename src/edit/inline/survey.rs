@@ -57,7 +57,8 @@ impl<'m> Survey<'m> {
     fn operator(&mut self, node: Node<'m>, depth: usize) -> Result<Extent> {
         self.import_domain_of(node)?;
         // A node with many edges takes the memory of several.
-let mut whole = Extent { nodes: 1 + (node.inputs().len() + node.outputs().len()) as u64 / 16, nesting: 0 };
+        let mut whole =
+            Extent { nodes: 1 + (node.inputs().len() + node.outputs().len()) as u64 / 16, nesting: 0 };
         for body in node.subgraphs() {
             let part = self.graph(body, depth + 1)?;
             whole = Extent { nodes: whole.nodes + part.nodes, nesting: whole.nesting.max(part.nesting + 1) };
@@ -74,7 +75,7 @@ let mut whole = Extent { nodes: 1 + (node.inputs().len() + node.outputs().len())
         if node.has_subgraphs() || function.defaults.graphs().next().is_some() {
             return Err(refusal(node, "its function takes a graph as an attribute"));
         }
-        
+
         if self.stack.len() >= DEEPEST_CALL || depth > DEEPEST_SUBGRAPH {
             return Err(too_deep());
         }
