@@ -5,6 +5,7 @@
 
 mod aliases;
 mod branch;
+mod bulk;
 mod commit;
 mod devices;
 mod editor;

@@ -10,6 +10,7 @@ mod plugins;
 mod ranges;
 mod rules;
 mod table;
+pub(crate) mod tiling;
 mod typing;
 
 pub(crate) use call::Call;

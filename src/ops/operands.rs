@@ -77,7 +77,15 @@ impl SliceAxis {
         };
         let (first, end) = (clamp(&self.start, 0), clamp(&self.end, low));
         let (near, far) = if self.step > 0 { (&first, &end) } else { (&end, &first) };
-        let span = if near.is_at_most(far) { far - near } else { (far - near).max(&0.into()) };
+        let span = match (self.start.known(), self.end.known()) {
+            // Written with the size once, so that a bound of the size gives a tight bound of the span.
+            (Some(start @ 1..), Some(end)) if self.step > 0 && start <= end && first.known().is_none() => {
+                let rest = (size - start).max(&0.into());
+                if end >= longest { rest } else { rest.min(&(end - start).into()) }
+            }
+            _ if near.is_at_most(far) => far - near,
+            _ => (far - near).max(&0.into()),
+        };
         SliceRange { count: span.ceil_div(&self.step.saturating_abs().into()), first }
     }
 }

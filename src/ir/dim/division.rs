@@ -109,6 +109,6 @@ fn without(factors: &[Atom], removed: &[Atom]) -> Option<Vec<Atom>> {
     Some(left)
 }
 
-fn gcd(a: i64, b: i64) -> i64 {
+pub(crate) fn gcd(a: i64, b: i64) -> i64 {
     if b == 0 { a } else { gcd(b, a % b) }
 }

@@ -17,6 +17,7 @@ use std::{fmt, ops};
 use smallvec::SmallVec;
 
 use super::{Text, ValueId};
+pub(crate) use division::gcd;
 use polynomial::{Atom, Polynomial};
 
 pub(crate) type Shape = SmallVec<[Dim; 4]>;

@@ -1,0 +1,120 @@
+//! The node that computes some rows of an operator's output from just the rows that those need.
+
+use super::{Rows, Tiling};
+use crate::ir::{Attributes, Node, Op};
+use crate::ops::WindowAxis;
+
+/// How a piece differs from the whole node.
+#[derive(Clone, Debug)]
+pub(super) enum Form {
+    Same,
+    /// A convolution or a pool, with every pad spelled out.
+    Window(Vec<WindowAxis>),
+    /// A transposed convolution.
+    Spread(Vec<WindowAxis>),
+    /// A `Resize`, with its sizes and the axis's index among them, unless it has scales.
+    Scaled {
+        sizes: Option<(Vec<i64>, usize)>,
+    },
+    /// The amounts before and after each axis.
+    Padded(Vec<(i64, i64)>),
+    /// The start, end, axis and step of each cut.
+    Sliced(Vec<[i64; 4]>),
+    /// The target shape.
+    Reshaped(Vec<i64>),
+    /// The target shape.
+    Expanded(Vec<i64>),
+}
+
+pub(crate) struct Piece {
+    pub op: Op,
+    pub attributes: Attributes,
+    /// Input slots that get these integers, or nothing, in place of the whole node's input.
+    pub operands: Vec<(usize, Option<Vec<i64>>)>,
+    /// The rows to keep, if the node gives more than were asked for.
+    pub crop: Option<Rows>,
+}
+
+impl Tiling {
+    /// The node for these rows of `axis`, whose cut inputs hold the rows that [`Tiling::needs`] names.
+    pub fn piece(&self, node: Node, axis: usize, rows: &Rows) -> Piece {
+        let attributes = node.attributes().clone();
+        let mut piece = Piece { op: node.op(), attributes, operands: Vec::new(), crop: None };
+        let read = self.needs(rows);
+        let overhang = (read.start - self.reach.start(rows.start), self.reach.end(rows.end) - read.end);
+        let sized = |target: &[i64]| {
+            let mut target = target.to_vec();
+            if !self.is_bounded {
+                target[axis] = rows.end - rows.start;
+            }
+            Some(target)
+        };
+        match &self.form {
+            Form::Same => {}
+            Form::Window(axes) => {
+                piece.set_pads(axes, axis, (overhang.0, overhang.1.min(axes[axis - 2].pad_after)));
+            }
+            Form::Spread(axes) => piece.spread(axes, axis, rows, &read),
+            Form::Scaled { sizes } => {
+                let given = read.start * self.reach.over..read.end * self.reach.over;
+                if let Some((mut sizes, index)) = sizes.clone() {
+                    sizes[index] = given.end - given.start;
+                    piece.operands.push((3, Some(sizes)));
+                }
+                piece.crop = (given != *rows).then(|| rows.start - given.start..rows.end - given.start);
+            }
+            Form::Padded(amounts) => {
+                let mut amounts = amounts.clone();
+                amounts[axis] = overhang;
+                piece.set_list(node.opset() < 11, "pads", 1, flat_pads(&amounts));
+                piece.operands.push((3, None));
+            }
+            Form::Sliced(cuts) => {
+                let own = |&cut: &[i64; 4]| match cut {
+                    [.., along, step] if along == axis as i64 => [0, read.end - read.start, along, step],
+                    _ => cut,
+                };
+                let is_old = node.opset() < 10;
+                let names = ["starts", "ends", "axes", "steps"].into_iter().take(if is_old { 3 } else { 4 });
+                for (index, name) in names.enumerate() {
+                    piece.set_list(is_old, name, index + 1, cuts.iter().map(|cut| own(cut)[index]).collect());
+                }
+            }
+            Form::Reshaped(target) => {
+                (piece.op, piece.attributes) = (Op::Reshape, Attributes::default());
+                piece.operands.push((1, sized(target)));
+            }
+            Form::Expanded(target) => piece.operands.push((1, sized(target))),
+        }
+        piece
+    }
+}
+
+impl Piece {
+    fn set_list(&mut self, is_attribute: bool, name: &str, slot: usize, list: Vec<i64>) {
+        if is_attribute { self.attributes.set(name, list) } else { self.operands.push((slot, Some(list))) }
+    }
+
+    fn set_pads(&mut self, axes: &[WindowAxis], axis: usize, own: (i64, i64)) {
+        let mut amounts: Vec<_> = axes.iter().map(|axis| (axis.pad_before, axis.pad_after)).collect();
+        amounts[axis - 2] = own;
+        self.attributes.remove("auto_pad");
+        self.attributes.set("pads", flat_pads(&amounts));
+    }
+
+    /// A transposed convolution's pads crop its result, and `output_padding` extends it.
+    fn spread(&mut self, axes: &[WindowAxis], axis: usize, rows: &Rows, read: &Rows) {
+        let along = axes[axis - 2];
+        let first = read.start * along.stride - along.pad_before;
+        let end = (read.end - 1) * along.stride - along.pad_before + along.extent();
+        self.set_pads(axes, axis, (rows.start - first, (end - rows.end).max(0)));
+        let mut extension = self.attributes.ints("output_padding").unwrap_or_default().to_vec();
+        extension.resize(axes.len(), 0);
+        extension[axis - 2] = (rows.end - end).max(0);
+        self.attributes.set("output_padding", extension);
+    }
+}
+
+fn flat_pads(amounts: &[(i64, i64)]) -> Vec<i64> {
+    amounts.iter().map(|pair| pair.0).chain(amounts.iter().map(|pair| pair.1)).collect()
+}
