@@ -33,6 +33,13 @@ impl Sizes {
         Self::new(model, true)
     }
 
+    /// Takes the leading dimension of each input that has several to be 1, unless it has a bound.
+    pub fn with_batch_of_one(mut self, model: &Model) -> Self {
+        let shapes = model.main().inputs().filter_map(Value::shape).filter(|shape| shape.len() > 1);
+        self.axes.extend(shapes.filter_map(|shape| Some((shape[0].symbol()?.clone(), 1))));
+        self
+    }
+
     fn new(model: &Model, is_nominal: bool) -> Self {
         let bounds = model.header.assumptions.max_dims.clone();
         let mut sizes = Sizes {

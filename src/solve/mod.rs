@@ -2,4 +2,5 @@
 
 pub(crate) mod order;
 pub(crate) mod pack;
+pub(crate) mod partition;
 mod random;

@@ -2,6 +2,9 @@
 
 mod copies;
 mod globs;
+mod roles;
+mod sequence;
+mod spread;
 
 use cranelift_entity::EntitySet;
 
@@ -29,10 +32,16 @@ pub(super) fn prepare(editor: &mut Editor, cx: &mut Context, is_chosen: bool) ->
 }
 
 pub(super) fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
-    if cx.options.placement.is_empty() && !homes::is_placed(editor.model()) {
-        return Ok(());
-    }
+    let order = match cx.options.devices {
+        Some(devices) => spread::spread(editor, cx, devices)?,
+        None if cx.options.placement.is_empty() && !homes::is_placed(editor.model()) => return Ok(()),
+        None => None,
+    };
+    // Before the order changes, so that each input's first reader is the file's.
     let homes = Homes::with_arrivals(editor.model(), &cx.arrivals);
+    if let Some(order) = order {
+        editor.reorder(Model::MAIN, &order);
+    }
     let unplaced = placeable_nodes(editor.model()).filter(|node| node.annotations().device.is_none());
     for (node, device) in unplaced.map(|node| (node.id(), homes.node(node))).collect::<Vec<_>>() {
         editor.set_device(node, device);
