@@ -4,6 +4,7 @@ mod analysis;
 mod check;
 #[doc(hidden)]
 pub mod cli;
+mod device_memory;
 mod edit;
 mod error;
 mod files;
@@ -17,6 +18,7 @@ mod plan;
 mod report;
 mod rewrite;
 mod solve;
+mod split;
 
 pub use edit::{Applied, Editor, NodeRef, Patch, Wire};
 pub use error::{EditError, Error, Location};
@@ -28,4 +30,5 @@ pub use onnx::{ExternalData, SaveOptions};
 pub use options::{MemoryBudget, RewriteOptions, ShapeOptions};
 pub use passes::{Pass, PassInfo, Remark, passes};
 pub use plan::{Arena, Plan};
-pub use report::{RuleCount, Snapshot, Summary};
+pub use report::{DeviceSummary, RuleCount, Snapshot, Summary};
+pub use split::{Manifest, Stage};

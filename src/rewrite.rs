@@ -1,6 +1,7 @@
 //! The main job: change the interface as asked, run the passes, check the result, and sum it up.
 
 use crate::check;
+use crate::device_memory;
 use crate::error::{Error, Location, Result};
 use crate::ir::Model;
 use crate::options::RewriteOptions;
@@ -25,7 +26,7 @@ impl Model {
         self.fix_inputs(&options.input_values)?;
         options.keep.iter().try_for_each(|name| self.keep(name))?;
         let before = Snapshot::of(&self);
-        let log = passes::run(&mut self, options)?;
+        let mut log = passes::run(&mut self, options)?;
         if options.runs("place") && !options.standard {
             check::check_placement(&self)?;
         }
@@ -33,7 +34,8 @@ impl Model {
             check::aliases::check(&self)
                 .map_err(|fault| Error::internal(Location::NOWHERE, fault.to_string()))?;
         }
-        let summary = Summary::new(before, Snapshot::of(&self), log);
+        let devices = device_memory::measure(&self, options, &mut log.notes)?;
+        let summary = Summary::new(before, Snapshot::of(&self), devices, log);
         Ok((self, summary))
     }
 }

@@ -6,6 +6,7 @@ mod passes;
 mod plan;
 mod rewrite;
 mod shape_args;
+mod split;
 
 use std::ffi::OsString;
 
@@ -38,6 +39,8 @@ enum Command {
     Passes(passes::Args),
     /// Give every value a place in one arena per device
     Plan(plan::Args),
+    /// Write a placed model as stage files that any runtime loads
+    Split(split::Args),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -69,6 +72,7 @@ fn run(command: Command) -> Result<(), Error> {
         Command::Rewrite(args) => rewrite::run(*args),
         Command::Passes(args) => passes::run(&args),
         Command::Plan(args) => plan::run(&args),
+        Command::Split(args) => split::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "onnxprep", &mut script);

@@ -457,6 +457,15 @@ impl<'m> Value<'m> {
         self.is_initializer() || self.produced_by(Op::Constant).is_some()
     }
 
+    /// The size of a weight in the file.
+    pub(crate) fn stored_bytes(self) -> u64 {
+        match self.def() {
+            Def::Overridable(tensor) => tensor.byte_size(),
+            Def::Sparse(sparse) => sparse.values.byte_size() + sparse.indices.byte_size(),
+            _ => self.constant().map_or(0, Tensor::byte_size),
+        }
+    }
+
     /// The producer, if it is of this operator.
     pub(crate) fn produced_by(self, op: Op) -> Option<Node<'m>> {
         self.producer().filter(|node| node.op() == op)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::ir::{Alias, Def, Model, Op, Value};
+use crate::ir::{Alias, Model, Op};
 
 /// Counts and sizes of a model, subgraphs and function bodies included.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -41,18 +41,10 @@ impl Snapshot {
             }
             for weight in graph.values().filter(|value| value.is_weight()) {
                 snapshot.weights += 1;
-                snapshot.weight_bytes += stored_bytes(weight);
+                snapshot.weight_bytes += weight.stored_bytes();
             }
         }
         snapshot.operators = operators.into_iter().map(|(name, count)| (name.to_string(), count)).collect();
         snapshot
-    }
-}
-
-fn stored_bytes(weight: Value) -> u64 {
-    match weight.def() {
-        Def::Overridable(tensor) => tensor.byte_size(),
-        Def::Sparse(sparse) => sparse.values.byte_size() + sparse.indices.byte_size(),
-        _ => weight.constant().map_or(0, |tensor| tensor.byte_size()),
     }
 }

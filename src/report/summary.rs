@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::Snapshot;
 use super::table::{Table, size};
+use super::{DeviceSummary, Snapshot, devices};
 use crate::passes::{Log, Remark};
 
 /// What a rewrite did. `Display` gives a short before-and-after table.
@@ -19,6 +19,8 @@ pub struct Summary {
     pub after: Snapshot,
     /// How often each rule was applied.
     pub rewrites: Vec<RuleCount>,
+    /// Each device, if the model is placed.
+    pub devices: Vec<DeviceSummary>,
     /// What else the passes have to say, such as what was split.
     pub notes: Vec<String>,
     /// Each rewrite made or refused, if [`RewriteOptions::explain`](crate::RewriteOptions::explain) was set.
@@ -38,10 +40,10 @@ pub struct RuleCount {
 }
 
 impl Summary {
-    pub(crate) fn new(before: Snapshot, after: Snapshot, log: Log) -> Self {
+    pub(crate) fn new(before: Snapshot, after: Snapshot, devices: Vec<DeviceSummary>, log: Log) -> Self {
         let rewrites =
             log.counts.into_iter().map(|((pass, rule), count)| RuleCount { pass, rule, count }).collect();
-        Summary { before, after, rewrites, notes: log.notes, remarks: log.remarks }
+        Summary { before, after, rewrites, devices, notes: log.notes, remarks: log.remarks }
     }
 
     /// The summary as JSON.
@@ -80,6 +82,9 @@ impl fmt::Display for Summary {
         rows.push(row("views", &|s| s.views.to_string()));
         rows.push(row("weights", &|s| size(s.weight_bytes)));
         write!(f, "{}", Table(rows))?;
+        if !self.devices.is_empty() {
+            write!(f, "\n{}", devices::table(&self.devices))?;
+        }
         self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))
     }
 }

@@ -4,3 +4,4 @@ pub(crate) mod order;
 pub(crate) mod pack;
 pub(crate) mod partition;
 mod random;
+pub(crate) mod stages;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::roles::{Role, Roles};
 use super::sequence::{self, Measures};
 use super::{needs_device, placeable_nodes};
+use crate::analysis::aliases;
 use crate::analysis::sizes::Sizes;
 use crate::analysis::storage::Storage;
 use crate::edit::Editor;
@@ -68,7 +69,8 @@ fn cut(
     devices: u32,
 ) -> Result<(Vec<NodeId>, StepDevices)> {
     let graph = model.main();
-    let storage = Storage::of(graph, &|_| None, sizes);
+    let aliases = aliases::expected(cx.will_alias.then_some(graph), sizes);
+    let storage = Storage::of(graph, &|node| aliases.get(&node.id()).copied(), sizes);
     let measures = Measures { graph, roles, sizes, storage: &storage };
     let orders = sequence::orders(graph, roles);
     let sequences: Vec<Sequence> = orders.iter().map(|order| measures.sequence(order)).collect();
