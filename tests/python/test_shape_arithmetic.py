@@ -91,9 +91,14 @@ def loaded(model):
     return ort.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 
+def is_plain(target, shape):
+    """Not so if a -1 stands beside a size of 0, which the standard leaves open, or if a computed size of 0
+    copies another size: inference takes a computed size at its word."""
+    return not np.any(shape[target == 0]) and (-1 not in target or np.all(shape[target != -1]))
+
+
 def valid_runs(model):
-    """Feeds and their results. Left out are those that fail, and those in which a computed size of 0 makes
-    a Reshape copy another size: inference takes a computed size at its word."""
+    """Feeds and their results, for the sizes that suit the chain."""
     probed = onnx.ModelProto.FromString(model.SerializeToString())
     reshapes = [node for node in model.graph.node if node.op_type == "Reshape"]
     probed.graph.output.extend(
@@ -105,13 +110,16 @@ def valid_runs(model):
         with contextlib.suppress(Fail, InvalidArgument, RuntimeException):
             tensor, size, *probes = session.run(None, feeds)
             pairs = zip(probes[::2], probes[1::2], strict=True)
-            if not any(np.any((target == 0) & (np.array(result.shape) != 0)) for target, result in pairs):
+            if all(is_plain(target, np.array(result.shape)) for target, result in pairs):
                 yield feeds, {0: tensor, 1: size}
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_same_answers_at_every_size(seed, tmp_path):
     model = Chain(seed).model()
+    runs = list(valid_runs(model))
+    if not runs:
+        pytest.skip("no size suits this chain")
     after = loaded(onnx.load(rewrite(model, tmp_path, "--standard")))
-    for feeds, expected in valid_runs(model):
+    for feeds, expected in runs:
         assert_same(expected, dict(enumerate(after.run(None, feeds))))

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use crate::edit::Patch;
-use crate::ir::{Bounds, ElementType, Node, Notes, Op, Tensor, Text, Value};
+use crate::ir::{Attributes, Bounds, ElementType, Facts, Node, Notes, Op, Tensor, Text, Value};
 use crate::ops;
 use crate::passes::rules::{Action, Rule, Site};
 
@@ -22,6 +22,11 @@ pub(super) const RULES: &[Rule] = &[
         name: "evaluate",
         summary: "A result that follows from weights and shapes becomes a weight",
         action: Action::Propose(&[], evaluate),
+    },
+    Rule {
+        name: "fill",
+        summary: "Elementwise work on a `ConstantOfShape` and scalars is done on its one value",
+        action: Action::Propose(&[], fill),
     },
 ];
 
@@ -69,6 +74,43 @@ fn evaluate(site: &Site) -> Option<Patch> {
     };
     site.require(results.iter().map(|(_, tensor)| tensor.byte_size()).sum::<u64>() <= allowance, too_large)?;
     Some(as_weights(node, results))
+}
+
+fn fill(site: &Site) -> Option<Patch> {
+    let node = site.node;
+    let mut tensors =
+        node.inputs().flatten().filter(|&input| !is_fixed_weight(input) || input.rank() != Some(0));
+    let filler =
+        tensors.next()?.produced_by(Op::ConstantOfShape).filter(|filler| filler.graph() == node.graph())?;
+    if tensors.next().is_some()
+        || !ops::is_elementwise(node.op())
+        || !ops::is_pure(node)
+        || node.outputs().len() != 1
+    {
+        return None;
+    }
+    require_weights_stay_narrow(site)?;
+    let value = filler.attributes().tensor("value").cloned().unwrap_or_else(|| Tensor::scalar(0f32));
+    let value = Facts::from(value.reshaped(&[1])?);
+    let mut call = site.call();
+    let slot = node.inputs().position(|input| input == filler.output(0))?;
+    call.inputs[slot] = Some(&value);
+    let result = ops::evaluate(&call, LARGEST_NEW_WEIGHT)?.pop()?;
+    let element = result.element();
+    let can_fill = element.is_integer()
+        || element == ElementType::Bool
+        || element.is_float() && element != ElementType::Bfloat16;
+    // The second input of a `CastLike` lends only its type.
+    (can_fill && result.dims() == [1]).then_some(())?;
+    let mut patch = Patch::replacing(node);
+    patch.replace(filler);
+    let filled = patch.add(
+        Op::ConstantOfShape,
+        [filler.input(0)?.into()],
+        Attributes::default().with("value", result),
+    );
+    patch.redirect(node.output(0)?, filled);
+    Some(patch)
 }
 
 fn is_fixed_weight(value: Value) -> bool {
