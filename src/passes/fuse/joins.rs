@@ -1,8 +1,8 @@
 //! Merges `Concat`s and `Expand`s with their neighbours.
 
-use super::matching::{fed_by, feeder, fusing, giving, replacing};
+use super::matching::{fed_by, fusing, giving};
 use crate::edit::{Patch, Wire};
-use crate::ir::{Dim, Node, Op, Value};
+use crate::ir::{Dim, Node, Op};
 use crate::ops::Call;
 use crate::passes::rules::{Action, Rule, Site};
 
@@ -21,25 +21,6 @@ pub(super) const RULES: &[Rule] = &[
         name: "expands",
         summary: "Two `Expand`s to constant shapes become one",
         action: Action::Propose(&[Op::Expand], merge_expands),
-    },
-    Rule {
-        name: "expand-broadcast",
-        summary: "An `Expand` goes where the operator after it broadcasts to the same shape",
-        action: Action::Propose(
-            &[
-                Op::Add,
-                Op::Sub,
-                Op::Mul,
-                Op::Div,
-                Op::And,
-                Op::Or,
-                Op::Equal,
-                Op::Less,
-                Op::Greater,
-                Op::Where,
-            ],
-            expand_by_broadcast,
-        ),
     },
 ];
 
@@ -113,26 +94,4 @@ fn merge_expands(site: &Site) -> Option<Patch> {
     let shape = patch.add_ints(long);
     let result = patch.rebuild(site.node, [Some(inner.input(0)?.into()), Some(shape)]).output(0);
     giving(patch, site.node, result)
-}
-
-fn expand_by_broadcast(site: &Site) -> Option<Patch> {
-    let node = site.node;
-    (0..node.inputs().len().min(3)).find_map(|slot| {
-        let expand = feeder(node, slot).filter(|inner| inner.op() == Op::Expand)?;
-        let mut inputs: Vec<Value> = node.inputs().collect::<Option<_>>()?;
-        inputs[slot] = expand.input(0)?;
-        let shapes: Vec<&[Dim]> = inputs.iter().map(|input| input.shape()).collect::<Option<_>>()?;
-        let is_supplied = |(back, size): (usize, &Dim)| {
-            shapes.iter().any(|shape| shape.iter().nth_back(back) == Some(size))
-        };
-        // Each size that the Expand asks for must come from elsewhere, or be a 1 on an axis that is there anyway.
-        let rank = shapes.iter().map(|shape| shape.len()).max()?;
-        let expanded = expand.output(0)?.shape().filter(|shape| shape.len() <= rank)?;
-        if !expanded.iter().rev().enumerate().all(|axis| *axis.1 == 1 || is_supplied(axis)) {
-            return None;
-        }
-        let mut patch = replacing(&[node, expand], node);
-        let result = patch.rebuild(node, inputs.into_iter().map(|input| Some(input.into()))).output(0);
-        giving(patch, node, result)
-    })
 }

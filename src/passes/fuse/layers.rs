@@ -6,7 +6,7 @@ use super::matching::{feeder, fusing, giving, is_read_only_by, require_unquantiz
 use super::norms::ends_norm;
 use super::weights::Striping;
 use crate::edit::{Patch, Wire};
-use crate::ir::{Attributes, Node, Op, Value};
+use crate::ir::{Attributes, Node, Op, Text, Value};
 use crate::passes::rules::{Action, Rule, Site};
 
 pub(super) const RULES: &[Rule] = &[
@@ -26,7 +26,7 @@ pub(super) const RULES: &[Rule] = &[
 /// The most that the copies of one shared weight may add to the file.
 const MOST_COPIED_BYTES: u64 = 64 << 10;
 /// A scalar is spread over the channels, so their number is limited where no stored tensor vouches for it.
-const MOST_CHANNELS: usize = 1 << 24;
+const MOST_CHANNELS: usize = 1 << 20;
 const OUT_OF_RANGE: &str = "the new weights would not be finite, or would lose precision";
 
 /// The channels of a layer's input or output, and which of its weights belong to each.
@@ -98,7 +98,7 @@ impl<'m> Layer<'m> {
             "the weights are shared, and too large to copy",
         )?;
         let scaled = site.need(side.striping.scale(stored, factors), OUT_OF_RANGE)?;
-        Some(patch.add_named_constant(self.weights.name().with_suffix("_fused"), scaled))
+        Some(patch.add_named_constant(fused_name(self.weights), scaled))
     }
 
     fn bias_numbers(&self, bias: Value) -> Option<Vec<f64>> {
@@ -129,6 +129,13 @@ impl<'m> Layer<'m> {
     }
 }
 
+/// The name for a changed copy of a weight. It stays short however often the weight changes.
+fn fused_name(weight: Value) -> Text {
+    const MARK: &str = "_fused";
+    let name = weight.name().to_string_lossy();
+    Text::from(name.rfind(MARK).map_or(&*name, |end| &name[..end])).with_suffix(MARK)
+}
+
 /// The channels along the first and the second axis of weights `[first, second, kernel...]`.
 fn sides(first: usize, second: usize, groups: usize, kernel: &[usize], rank: usize) -> Option<(Side, Side)> {
     let run = kernel.iter().try_fold(1usize, |run, &size| run.checked_mul(size))?;
@@ -154,10 +161,9 @@ fn affine_after(site: &Site) -> Option<Patch> {
     let channels = layer.output.channels;
     let affine =
         site.need(Affine::of(site.node, slot, channels), "it is no fixed scale and shift for each channel")?;
-    if layer.node.op() == Op::MatMul && bias.is_none() && affine.shift.is_some() && channels.rank != 2 {
-        return None;
-    }
-    if layer.node.op() == Op::MatMul && bias.is_none() && affine.scale.is_none() {
+    // A first bias costs a MatMul a node, unless the two can become a Gemm.
+    let is_bare = layer.node.op() == Op::MatMul && bias.is_none();
+    if is_bare && affine.shift.is_some() && (affine.scale.is_none() || channels.rank != 2) {
         return None;
     }
     require_unquantized(site, layer.node)?;
@@ -167,8 +173,7 @@ fn affine_after(site: &Site) -> Option<Patch> {
         let numbers = bias.map_or(Some(vec![0.0; channels.count]), |bias| layer.bias_numbers(bias));
         let numbers = site.need(numbers, "the bias is not a constant for each channel")?;
         let tensor = site.need(affine.apply(numbers, layer.weights.element()?), OUT_OF_RANGE)?;
-        let name =
-            bias.map_or(layer.weights.name().with_suffix("_bias"), |bias| bias.name().with_suffix("_fused"));
+        let name = bias.map_or(layer.weights.name().with_suffix("_bias"), fused_name);
         Some(patch.add_named_constant(name, tensor))
     } else {
         None

@@ -74,6 +74,11 @@ pub(super) fn require_single_or_half(site: &Site, value: Value) -> Option<Elemen
     site.need(element, "runtimes have the fused operator only for float and float16")
 }
 
+/// The integer types that runtimes have all arithmetic for.
+pub(super) fn is_index(element: ElementType) -> bool {
+    matches!(element, ElementType::Int32 | ElementType::Int64)
+}
+
 pub(super) fn require_opset(site: &Site, op: Op) -> Option<()> {
     site.require(op.since() <= site.node.opset(), format_args!("{} needs opset {}", op.name(), op.since()))
 }

@@ -7,6 +7,7 @@ mod activations;
 mod affine;
 mod canvas;
 mod casts;
+mod constants;
 mod gemm;
 mod joins;
 mod layers;
@@ -36,4 +37,5 @@ pub(super) const RULES: &[&[Rule]] = &[
     scatter::RULES,
     casts::RULES,
     pairs::RULES,
+    constants::RULES,
 ];

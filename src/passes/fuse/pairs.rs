@@ -1,22 +1,18 @@
 //! Pairs of elementwise operators that do the work of one.
 
-use super::activations::ends_gelu;
 use super::matching::{
-    fed_by, feeder, float_tensor, fusing, giving, is_read_only_by, number, number_in, precision, replacing,
+    fed_by, feeder, float_tensor, fusing, giving, is_index, is_read_only_by, number, precision, replacing,
     require_single_or_half, with_number,
 };
-use crate::edit::{Patch, Wire};
-use crate::ir::{Attributes, ElementType, Node, Op, Tensor, Value};
+use crate::edit::Patch;
+use crate::ir::{Attributes, ElementType, Node, Op, Value};
 use crate::passes::rules::{Action, Rule, Site};
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "absorbed",
-        summary: "An operator goes where the one before leaves it nothing to do, or where it undoes that one",
-        action: Action::Propose(
-            &[Op::Relu, Op::Abs, Op::Floor, Op::Ceil, Op::Round, Op::Sign, Op::Neg, Op::Not],
-            absorbed,
-        ),
+        summary: "A `Relu` of what is never negative goes, and so does a rounding of what is whole",
+        action: Action::Propose(&[Op::Relu, Op::Floor, Op::Ceil, Op::Round], absorbed),
     },
     Rule {
         name: "clips",
@@ -38,11 +34,6 @@ pub(super) const RULES: &[Rule] = &[
         summary: "A `Neg` before an `Add` or a `Sub` becomes the other of these",
         action: Action::Propose(&[Op::Add, Op::Sub], negated_operand),
     },
-    Rule {
-        name: "constants",
-        summary: "Two multiplications or divisions, or two additions, by numbers become one",
-        action: Action::Propose(&[Op::Add, Op::Mul, Op::Div], merge_constants),
-    },
 ];
 
 pub(super) fn is_never_negative(value: Value) -> bool {
@@ -55,16 +46,10 @@ pub(super) fn is_never_negative(value: Value) -> bool {
 }
 
 fn absorbed(site: &Site) -> Option<Patch> {
-    let (x, inner) = (site.node.input(0)?, feeder(site.node, 0)?);
-    let is_idle = match (site.node.op(), inner.op()) {
-        (Op::Neg, Op::Neg) | (Op::Not, Op::Not) => {
-            return giving(replacing(&[site.node, inner], site.node), site.node, inner.input(0)?);
-        }
-        (Op::Floor | Op::Ceil | Op::Round, Op::Floor | Op::Ceil | Op::Round) => true,
-        (Op::Abs, Op::Abs) | (Op::Sign, Op::Sign) => true,
-        // Not `Abs`, which would change a -0.0 that these can give.
-        (Op::Relu, _) => is_never_negative(x),
-        _ => false,
+    let x = site.node.input(0)?;
+    let is_idle = match site.node.op() {
+        Op::Relu => is_never_negative(x),
+        _ => matches!(x.producer()?.op(), Op::Floor | Op::Ceil | Op::Round),
     };
     giving(is_idle.then(|| Patch::replacing(site.node))?, site.node, x)
 }
@@ -145,11 +130,6 @@ fn opposite_comparison(site: &Site) -> Option<Patch> {
     giving(patch, site.node, result)
 }
 
-/// The integer types that runtimes have all arithmetic for.
-fn is_index(element: ElementType) -> bool {
-    matches!(element, ElementType::Int32 | ElementType::Int64)
-}
-
 fn negated_operand(site: &Site) -> Option<Patch> {
     let (op, slots): (Op, &[usize]) =
         if site.node.op() == Op::Add { (Op::Sub, &[1, 0]) } else { (Op::Add, &[1]) };
@@ -158,74 +138,4 @@ fn negated_operand(site: &Site) -> Option<Patch> {
     let mut patch = fusing(site, &[neg, site.node])?;
     let result = patch.add(op, [other.into(), neg.input(0)?.into()], Attributes::default());
     giving(patch, site.node, result)
-}
-
-/// A node's variable input, and the number that it adds, multiplies by or divides by.
-fn operation(node: Node) -> Option<(usize, f64)> {
-    match node.op() {
-        Op::Add | Op::Mul => with_number(node),
-        Op::Div => Some((0, number_in(node, 1)?)),
-        _ => None,
-    }
-}
-
-fn merge_constants(site: &Site) -> Option<Patch> {
-    let (outer, (slot, second)) = (site.node, operation(site.node)?);
-    let inner = feeder(outer, slot).filter(|inner| (inner.op() == Op::Add) == (outer.op() == Op::Add))?;
-    let (slot, first) = operation(inner)?;
-    let x = inner.input(slot)?;
-    let steps = [(inner.op(), first), (outer.op(), second)];
-    let (op, constant) = match x.element()? {
-        element if is_index(element) => merge_integers(steps, element)?,
-        element => {
-            site.require(!ends_gelu(inner), "the first is part of a formula that runtimes fuse")?;
-            let jumps =
-                |reader: Node| matches!(reader.op(), Op::Floor | Op::Ceil | Op::Round | Op::Cast | Op::Equal);
-            site.require(
-                !outer.output(0)?.readers().any(jumps),
-                "a reader would magnify a change in rounding",
-            )?;
-            site.need(merge_floats(steps, element), "one step would round or overflow unlike the two")?
-        }
-    };
-    let mut patch = fusing(site, &[inner, outer])?;
-    let constant: Wire = patch.add_constant(constant);
-    let result = patch.add(op, [x.into(), constant], Attributes::default());
-    giving(patch, outer, result)
-}
-
-fn merge_integers(steps: [(Op, f64); 2], element: ElementType) -> Option<(Op, Tensor)> {
-    let (op, merged) = match steps.map(|(op, number)| (op, number as i64)) {
-        [(Op::Add, a), (Op::Add, b)] => (Op::Add, a.checked_add(b)?),
-        [(Op::Mul, a), (Op::Mul, b)] => (Op::Mul, a.checked_mul(b)?),
-        _ => return None,
-    };
-    let is_long = element == ElementType::Int64;
-    Some((op, if is_long { Tensor::scalar(merged) } else { Tensor::scalar(i32::try_from(merged).ok()?) }))
-}
-
-fn merge_floats(
-    [(first_op, a), (second_op, b)]: [(Op, f64); 2],
-    element: ElementType,
-) -> Option<(Op, Tensor)> {
-    let limits = precision(element)?;
-    if first_op == Op::Add {
-        // Adding and taking away a large number is a way to round, and a tiny addend must not vanish.
-        let sum = float_tensor(element, &[], &[a + b])?;
-        let stored = *sum.floats()?.first()?;
-        return (a * b > 0.0 && stored - a == b && stored - b == a).then_some((Op::Add, sum));
-    }
-    let [a_factor, b_factor] =
-        [(first_op, a), (second_op, b)].map(|(op, by)| if op == Op::Div { by.recip() } else { by });
-    let (op, merged) = match (first_op, second_op) {
-        (Op::Div, Op::Div) => (Op::Div, a * b),
-        _ => (Op::Mul, a_factor * b_factor),
-    };
-    // Steps in opposite directions may overflow in between, which matters unless they are far from the limits.
-    let reach = limits.largest.powf(0.125);
-    let is_mild = |factor: f64| (reach.recip()..=reach).contains(&factor.abs());
-    let is_safe =
-        (a_factor.abs() >= 1.0) == (b_factor.abs() >= 1.0) || is_mild(a_factor) && is_mild(b_factor);
-    let is_normal = (limits.least_normal..=limits.largest).contains(&merged.abs());
-    (is_safe && is_normal).then(|| Some((op, float_tensor(element, &[], &[merged])?)))?
 }

@@ -59,10 +59,7 @@ fn compose(first: &SliceAxis, second: &SliceAxis, size: &Dim) -> Option<Cut> {
     let (a, b) = (cut_of(first)?, cut_of(second)?);
     let step = a.step.checked_mul(b.step)?;
     if size.known().is_none() {
-        let from_front = [a.start, a.end, b.start, b.end].iter().all(|&limit| limit >= 0);
-        let place = |index: i64| a.start.saturating_add(index.saturating_mul(a.step));
-        let cut = Cut { axis: a.axis, start: place(b.start), end: place(b.end).min(a.end), step };
-        return (from_front && a.step > 0 && b.step > 0).then_some(cut);
+        return compose_for_any_size(a, b);
     }
     // Runtimes disagree on what an end past the back means when stepping backwards.
     if [a, b].iter().any(|cut| cut.step < 0 && cut.end >= i64::from(i32::MAX)) {
@@ -78,6 +75,21 @@ fn compose(first: &SliceAxis, second: &SliceAxis, size: &Dim) -> Option<Cut> {
             Cut { axis: a.axis, start, end: if end < 0 { i64::MIN } else { end }, step }
         }
     })
+}
+
+fn compose_for_any_size(a: Cut, b: Cut) -> Option<Cut> {
+    if a.start < 0 || b.start < 0 || a.step < 0 || b.step < 0 {
+        return None;
+    }
+    let place = |index: i64| a.start.saturating_add(index.saturating_mul(a.step));
+    let end = match (a.end, b.end) {
+        (0.., 0..) => place(b.end).min(a.end),
+        (_, i64::MAX) => a.end,
+        (i64::MAX, _) if a.step == 1 => b.end,
+        (..0, ..0) if a.step == 1 => a.end.saturating_add(b.end),
+        _ => return None,
+    };
+    Some(Cut { axis: a.axis, start: place(b.start), end, step: a.step.checked_mul(b.step)? })
 }
 
 /// A node that takes one fixed range of one axis.
