@@ -7,6 +7,7 @@ pub mod cli;
 mod device_memory;
 mod edit;
 mod error;
+mod execute;
 mod files;
 mod ir;
 mod onnx;
@@ -22,6 +23,7 @@ mod split;
 
 pub use edit::{Applied, Editor, NodeRef, Patch, Wire};
 pub use error::{EditError, Error, Location};
+pub use execute::{RunOptions, Tensors, Verification, VerifyOptions};
 pub use ir::{
     Attribute, Dim, ElementType, Graph, GraphId, Model, Node, NodeId, RareAttribute, Scalar, Tensor, Text,
     Value, ValueId,

@@ -5,8 +5,10 @@ mod console;
 mod passes;
 mod plan;
 mod rewrite;
+mod run;
 mod shape_args;
 mod split;
+mod verify;
 
 use std::ffi::OsString;
 
@@ -16,6 +18,8 @@ use crate::Error;
 
 const FAILED: u8 = 1;
 const WRONG_USAGE: u8 = 2;
+/// ONNX Runtime reads this as it starts, before any call can switch its telemetry off.
+const TELEMETRY_SWITCH: &str = "ORT_DISABLE_TELEMETRY";
 
 /// Prepares ONNX models for compiling and deploying: simplifies them, orders and plans their memory,
 /// and splits them to fit a budget or several devices.
@@ -41,6 +45,10 @@ enum Command {
     Plan(plan::Args),
     /// Write a placed model as stage files that any runtime loads
     Split(split::Args),
+    /// Execute a plan in real arenas, with ONNX Runtime's kernels
+    Run(run::Args),
+    /// Check a rewritten model's aliases, and compare its outputs with the original's
+    Verify(verify::Args),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -68,11 +76,17 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
 }
 
 fn run(command: Command) -> Result<(), Error> {
+    if std::env::var_os(TELEMETRY_SWITCH).is_none() {
+        // SAFETY: the command has started no other thread yet.
+        unsafe { std::env::set_var(TELEMETRY_SWITCH, "1") };
+    }
     match command {
         Command::Rewrite(args) => rewrite::run(*args),
         Command::Passes(args) => passes::run(&args),
         Command::Plan(args) => plan::run(&args),
         Command::Split(args) => split::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Verify(args) => verify::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "onnxprep", &mut script);

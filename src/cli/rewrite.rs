@@ -8,7 +8,10 @@ use clap::builder::PossibleValuesParser;
 use super::console::{self, Progress};
 use super::shape_args::ShapeArgs;
 use crate::files::Replacement;
-use crate::{Error, ExternalData, MemoryBudget, Model, RewriteOptions, SaveOptions, Summary};
+use crate::{
+    Error, ExternalData, MemoryBudget, Model, RewriteOptions, SaveOptions, Summary, Verification,
+    VerifyOptions,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,6 +52,9 @@ pub struct Args {
     /// Where weights go: in one file beside OUT, or inside it
     #[arg(long, value_name = "WHEN", default_value = "keep")]
     external_data: WeightsGo,
+    /// Verify the result on seeded inputs before it replaces OUT. Needs ONNX Runtime
+    #[arg(long)]
+    check: bool,
 
     /// The caller gives up its input buffers, so they may be overwritten
     #[arg(long, help_heading = "Memory")]
@@ -142,24 +148,29 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Result<(), Error> {
-    let summary = console::with_progress(|progress| rewrite(&args, progress))?;
+    let (summary, verification) = console::with_progress(|progress| rewrite(&args, progress))?;
     let remarks: String =
         summary.remarks.iter().filter(|_| args.explain).map(|remark| format!("{remark}\n")).collect();
-    console::print(format_args!("{remarks}{summary}"))
+    let verified = verification.as_ref().map(Verification::to_string).unwrap_or_default();
+    console::print(format_args!("{remarks}{summary}{verified}"))
 }
 
-fn rewrite(args: &Args, progress: &Progress) -> Result<Summary, Error> {
+fn rewrite(args: &Args, progress: &Progress) -> Result<(Summary, Option<Verification>), Error> {
     let options = args.rewrite_options()?;
     progress.step("reading");
     let original = Model::load(&args.input)?;
     progress.step("rewriting");
+    let reference = args.check.then(|| original.clone());
     let (model, summary) = original.rewrite(&options).map_err(|error| error.in_file(&args.input))?;
+    progress.step("checking");
+    let verification = reference.map(|original| original.verify(&model, &VerifyOptions::default()));
+    let verification = verification.transpose().map_err(|error| error.in_file(&args.input))?;
     progress.step("writing");
     // The report is drafted first, so that a path that cannot be written fails before OUT changes.
     let report = args.report.as_deref().map(|path| draft_report(path, &summary)).transpose()?;
     model.save(&args.output, &args.save_options())?;
     report.map_or(Ok(()), Replacement::commit)?;
-    Ok(summary)
+    Ok((summary, verification))
 }
 
 fn draft_report(path: &Path, summary: &Summary) -> Result<Replacement, Error> {

@@ -115,3 +115,31 @@ fn range_start(shape: &[Dim], selections: &[(usize, Selection)]) -> Option<Dim> 
     }
     (!start.is_unknown()).then_some(start)
 }
+
+#[test]
+fn views_start_where_their_range_does() {
+    let offset = |node: &str| {
+        let model = crate::ir::Model::parse(&format!(
+            r#"<ir_version: 10, opset_import: ["": 18]> main (float[1,4,N,3] x) => (float y)
+            <int64[1] one = {{1}}, int64[1] two = {{2}}, int64[1] three = {{3}}, int64 last = {{-1}},
+             int64[2] pair = {{1, 2}}, int64[2] gap = {{1, 3}}> {{ y = {node} }}"#
+        ));
+        Call::of(model.unwrap().main().last_node().unwrap())
+            .view_offset()
+            .map(|start| start.substitute(&|_| Some(5.into())))
+    };
+    assert_eq!(offset("Slice(x, one, three, one)"), Some(15.into()));
+    assert_eq!(offset("Gather<axis = 1>(x, pair)"), Some(15.into()));
+    assert_eq!(offset("Gather<axis = 1>(x, last)"), Some(45.into()));
+    assert_eq!(offset("Transpose<perm = [1, 2, 0, 3]>(x)"), Some(0.into()));
+    assert_eq!(offset("Cast<to = 1>(x)"), Some(0.into()));
+    for scattered in [
+        "Slice(x, one, two, three)",
+        "Slice(x, one, three, two)",
+        "Gather<axis = 1>(x, gap)",
+        "Transpose<perm = [0, 2, 1, 3]>(x)",
+        "Cast<to = 6>(x)",
+    ] {
+        assert_eq!(offset(scattered), None, "{scattered}");
+    }
+}

@@ -18,6 +18,7 @@ pub(crate) use program::{Action, Home, Program, Routine};
 
 use crate::analysis::sizes::Sizes;
 use crate::analysis::storage::Storage;
+use crate::check::aliases;
 use crate::error::{Error, Location, Result};
 use crate::ir::{Alias, Model, Node};
 use crate::solve::pack::Effort;
@@ -42,6 +43,9 @@ pub(crate) fn plan_with(model: &Model, effort: Effort) -> Result<Plan> {
     };
     let storage = build::storage(model, &|node| node.alias(), &sizes)?;
     let mut outcome = attempt(&storage);
+    if outcome.is_err() {
+        aliases::check(model)?;
+    }
     if outcome.is_err() && model.all_nodes().any(|node| is_inexact_view(node, &storage)) {
         // Ranges that never meet in a run can meet at their bounds. Without overwrites that does no harm.
         let only_views = |node: Node| node.alias().filter(|alias| !matches!(alias, Alias::Overwrites(_)));

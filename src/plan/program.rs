@@ -35,6 +35,15 @@ pub(crate) enum Action<'m> {
     Zero { result: Value<'m>, output: Value<'m> },
 }
 
+impl<'m> Action<'m> {
+    pub fn node(&self) -> Option<Node<'m>> {
+        match *self {
+            Action::Compute(node) | Action::If(node, _) | Action::Loop { node, .. } => Some(node),
+            Action::Copy { .. } | Action::Zero { .. } => None,
+        }
+    }
+}
+
 impl<'m> Program<'m> {
     /// An error says what in the plan does not belong to the model.
     pub(super) fn new(model: &'m Model, plan: &Plan) -> Result<Self, String> {

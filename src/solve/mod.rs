@@ -5,3 +5,5 @@ pub(crate) mod pack;
 pub(crate) mod partition;
 mod random;
 pub(crate) mod stages;
+
+pub(crate) use random::Random;

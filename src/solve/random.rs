@@ -1,6 +1,6 @@
-//! A small seeded generator (SplitMix64), so that searches repeat exactly.
+//! A small seeded generator (SplitMix64), so that searches and seeded inputs repeat exactly.
 
-pub(super) struct Random(pub u64);
+pub(crate) struct Random(pub u64);
 
 impl Random {
     /// A number in `0..limit`, or 0 if that is empty.

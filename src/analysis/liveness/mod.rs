@@ -3,6 +3,8 @@
 //! Within an allocation only the ranges that are still needed count. Weights and what the graph captures
 //! do not count. The branches and loop bodies inside the graph count at the node that holds them.
 
+#[cfg(test)]
+mod tests;
 mod timeline;
 
 use std::cmp::Reverse;

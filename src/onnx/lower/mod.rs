@@ -2,11 +2,13 @@
 
 mod declared;
 mod graph;
+mod kernel;
 mod node;
 mod tensor;
 
 use rustc_hash::FxHashSet;
 
+pub(crate) use kernel::kernel_model;
 pub(super) use node::attribute_type;
 
 use super::annotations;
