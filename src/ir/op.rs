@@ -87,7 +87,7 @@ impl Op {
     /// The default-domain operator that `name` means in `opset`. Any other name is a plug-in.
     pub(crate) fn resolve(name: &[u8], opset: i64) -> Option<Op> {
         let op = Op::from_name(name).filter(|op| op.since() <= opset)?;
-        let is_timeless = matches!(op, Op::Constant | Op::Identity);
+        let is_timeless = matches!(op, Op::Constant | Op::Identity | Op::Not);
         (opset <= NEWEST_OPSET && (opset >= OLDEST_OPSET || is_timeless)).then_some(op)
     }
 }

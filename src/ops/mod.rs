@@ -10,6 +10,8 @@ mod plugins;
 mod ranges;
 mod rules;
 mod table;
+#[cfg(test)]
+pub(crate) mod tests;
 pub(crate) mod tiling;
 mod typing;
 

@@ -1,22 +1,37 @@
-//! Entries for ONNX Runtime's own operators. They give shapes and costs only: the nodes stay opaque.
+//! Entries for operators outside the standard's default domain. They give shapes and costs only: the nodes stay opaque.
 
 use super::Call;
 use super::info::Element::{By, Common, Is, Named, Of};
 use super::info::OpInfo;
-use super::rules::{self, attention, matrix, reduce, runtime, window};
+use super::rules::{self, attention, learning, matrix, reduce, runtime, window};
 use super::table::{FLOAT, like_first, several, shaped};
 use crate::ir::{ElementType, Rare};
 
-pub(super) const MICROSOFT: &str = "com.microsoft";
-
 type Entry = (&'static [&'static str], fn() -> OpInfo);
 
-pub(super) const IN_DEFAULT_DOMAIN: &[Entry] =
+pub(super) const DOMAINS: &[(&str, &[Entry])] = &[
+    ("", IN_DEFAULT_DOMAIN),
+    ("com.microsoft", IN_MICROSOFT_DOMAIN),
+    ("ai.onnx.ml", IN_ML_DOMAIN),
+    ("ai.onnx.preview", &[(&["FlexAttention"], || several(3, attention::attention))]),
+    ("ai.onnx.preview.training", &[(&["Adagrad", "Adam", "Momentum"], || several(3, learning::updated).gives(&[Of(2)]))]),
+];
+
+const IN_ML_DOMAIN: &[Entry] = &[
+    (&["Binarizer", "Imputer"], || like_first(1)),
+    (&["Normalizer", "Scaler"], || like_first(1).gives(&[FLOAT])),
+    (&["LabelEncoder"], || like_first(1).gives(&[By(learning::label_element)])),
+    (&["ArrayFeatureExtractor"], || shaped(2, learning::features)),
+    (&["TreeEnsemble"], || shaped(1, learning::targets)),
+    (&["TreeEnsembleRegressor"], || shaped(1, learning::targets).gives(&[FLOAT])),
+];
+
+const IN_DEFAULT_DOMAIN: &[Entry] =
     &[(&["LayerNormalization", "SimplifiedLayerNormalization"], || {
         several(2, reduce::layer_statistics).gives(&[Of(1), Named("stash_type", &FLOAT)])
     })];
 
-pub(super) const IN_MICROSOFT_DOMAIN: &[Entry] = &[
+const IN_MICROSOFT_DOMAIN: &[Entry] = &[
     (&["BiasAdd", "BiasGelu", "BiasSoftmax", "FastGelu", "Gelu", "QuickGelu"], || like_first(1)),
     (&["GroupNorm", "MoE", "QMoE", "RotaryEmbedding", "SkipGroupNorm", "Trilu"], || like_first(1)),
     (&["QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax"], || like_first(1)),
@@ -69,11 +84,7 @@ pub(super) const IN_MICROSOFT_DOMAIN: &[Entry] = &[
 
 pub(super) fn info(call: &Call) -> Option<OpInfo> {
     let foreign = call.foreign?;
-    let entries = match &foreign.domain {
-        domain if domain.is_empty() => IN_DEFAULT_DOMAIN,
-        domain if domain == MICROSOFT => IN_MICROSOFT_DOMAIN,
-        _ => return None,
-    };
+    let (_, entries) = DOMAINS.iter().find(|(domain, _)| foreign.domain == *domain)?;
     // An attribute that a function's caller supplies would be mistaken for its default.
     if call.attributes.iter().any(|attribute| matches!(attribute.value.rare(), Some(Rare::Reference { .. })))
     {

@@ -2,6 +2,8 @@
 
 mod control;
 mod function;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use crate::ir::{Dim, Facts, Node, Symbol, Type, Value, ValueId};

@@ -84,7 +84,7 @@ fn scattered(call: &Call, runs: &[usize], length: usize, wanted: &Wanted) -> Opt
         return None;
     }
     let op = match call.attributes.string("reduction").unwrap_or("none") {
-        "add" => Op::Add,
+        "add" | "mean" => Op::Add,
         "mul" => Op::Mul,
         "max" => Op::Max,
         "min" => Op::Min,
@@ -100,8 +100,8 @@ fn scattered(call: &Call, runs: &[usize], length: usize, wanted: &Wanted) -> Opt
     };
     let targets = runs.iter().flat_map(|&first| first..first + length);
     match wanted.element.is_float() {
-        true => reduced_into(call, targets, arithmetic::on_floats(op)?, wanted),
-        false => reduced_into(call, targets, arithmetic::on_integers(op)?, wanted),
+        true => reduced_into(call, targets, arithmetic::on_floats(op)?, |sum, count| sum / f64::from(count), wanted),
+        false => reduced_into(call, targets, arithmetic::on_integers(op)?, |sum, count| sum.div_euclid(count.into()), wanted),
     }
 }
 
@@ -109,12 +109,18 @@ fn reduced_into<N: Number>(
     call: &Call,
     targets: impl Iterator<Item = usize>,
     combine: arithmetic::Binary<N>,
+average: fn(N, u32) -> N,
     wanted: &Wanted,
 ) -> Option<Tensor> {
     let mut numbers = N::all_of(call.constant(0)?)?;
-    for (target, update) in targets.zip(N::all_of(call.constant(2)?)?) {
+    let mut counts = vec![1; numbers.len()];
+for (target, update) in targets.zip(N::all_of(call.constant(2)?)?) {
         numbers[target] = combine(numbers[target], update)?;
-    }
+counts[target] += 1;
+}
+if call.attributes.string("reduction") == Some("mean") {
+numbers.iter_mut().zip(counts).for_each(|(sum, count)| *sum = average(*sum, count));
+}
     wanted.of_numbers(&numbers)
 }
 
@@ -153,10 +159,14 @@ pub fn pad(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     let input = Operand::at(call, 0)?;
     let mode = call.attributes.string("mode").unwrap_or("constant");
     // Crop first, so that the other modes see only what is kept.
-    let (amounts, mut first, mut kept) = (call.pad_amounts()?.known()?, 0, row_major(input.dims));
-    for (axis, &(before, after)) in kept.iter_mut().zip(&amounts) {
-        let [front, back] = [before, after].map(|amount| amount.min(0).unsigned_abs() as usize);
-        axis.length = axis.length.checked_sub(front)?.checked_sub(back)?;
+    let (mut amounts, mut first, mut kept) = (call.pad_amounts()?.known()?, 0, row_major(input.dims));
+    for ((axis, (before, after)), &size) in kept.iter_mut().zip(&mut amounts).zip(&wanted.dims) {
+        let [front, back] = [*before, *after].map(|amount| amount.min(0).unsigned_abs() as usize);
+        if front.saturating_add(back) >= axis.length {
+            (axis.length, *before, *after) = (0, size as i64, 0);
+            continue;
+        }
+        axis.length -= front + back;
         first += front * axis.stride as usize;
     }
     let (fill, mut bytes) = (fill_of(call, wanted)?, strided::copy(input, first, &kept));

@@ -8,6 +8,8 @@ use super::{OrStop, Ruled, broadcast, joined, require, same_size};
 use crate::ir::{Dim, Shape};
 use crate::ops::Call;
 
+const GEMM_TAKES_ANY_RANK: i64 = 29;
+
 /// The product of input 0 and input `RIGHT`.
 pub fn product<const RIGHT: usize>(call: &Call) -> Ruled<Shape> {
     product_of(call.at_least(0, 1)?, call.at_least(RIGHT, 1)?)
@@ -27,15 +29,21 @@ pub fn row_products(call: &Call, outputs: Dim) -> Option<Dim> {
 }
 
 pub fn gemm<const RIGHT: usize>(call: &Call) -> Ruled<Shape> {
-    let oriented = |slot: usize, flag: &str| {
-        call.sizes(slot)
-            .map(|[rows, columns]| if call.flag(flag) { [columns, rows] } else { [rows, columns] })
-    };
-    product_of(&oriented(0, "transA")?, &oriented(RIGHT, "transB")?)
+let is_matrix = call.opset < GEMM_TAKES_ANY_RANK || call.foreign.is_some();
+    let left = if is_matrix { call.ranked(0, 2)? } else { call.at_least(0, 1)?.into() };
+    product_of(&transposed_if(call.flag("transA"), left), &transposed_if(call.flag("transB"), call.ranked(RIGHT, 2)?))
+}
+
+/// Swaps the last two axes, where there are two.
+pub(super) fn transposed_if(is_transposed: bool, mut shape: Shape) -> Shape {
+    if let (true, [.., rows, columns]) = (is_transposed, shape.as_mut_slice()) {
+        std::mem::swap(rows, columns);
+    }
+    shape
 }
 
 pub fn gemm_products(call: &Call, outputs: Dim) -> Option<Dim> {
-    Some(outputs * call.shape(0)?.iter().nth_back(usize::from(call.flag("transA")))?)
+    Some(outputs * transposed_if(call.flag("transA"), call.shape(0)?.into()).last()?)
 }
 
 pub fn grouped(call: &Call) -> Ruled<Shape> {

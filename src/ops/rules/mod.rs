@@ -4,6 +4,7 @@ pub(super) mod attention;
 pub(super) mod create;
 pub(super) mod index;
 pub(super) mod layout;
+pub(super) mod learning;
 pub(super) mod matrix;
 pub(super) mod reduce;
 pub(super) mod resize;

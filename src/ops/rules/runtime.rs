@@ -79,10 +79,7 @@ pub fn transposed_product(call: &Call) -> Ruled<Shape> {
         if call.flag(batch_flag) && last > 0 {
             shape[..last].rotate_left(1);
         }
-        if call.flag(flag) && last > 0 {
-            shape.swap(last - 1, last);
-        }
-        Ok::<_, Stop>(shape)
+        Ok::<_, Stop>(matrix::transposed_if(call.flag(flag), shape))
     };
     matrix::product_of(&operand(0, "transBatchA", "transA")?, &operand(1, "transBatchB", "transB")?)
 }
