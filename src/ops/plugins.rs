@@ -14,7 +14,10 @@ pub(super) const DOMAINS: &[(&str, &[Entry])] = &[
     ("com.microsoft", IN_MICROSOFT_DOMAIN),
     ("ai.onnx.ml", IN_ML_DOMAIN),
     ("ai.onnx.preview", &[(&["FlexAttention"], || several(3, attention::attention))]),
-    ("ai.onnx.preview.training", &[(&["Adagrad", "Adam", "Momentum"], || several(3, learning::updated).gives(&[Of(2)]))]),
+    (
+        "ai.onnx.preview.training",
+        &[(&["Adagrad", "Adam", "Momentum"], || several(3, learning::updated).gives(&[Of(2)]))],
+    ),
 ];
 
 const IN_ML_DOMAIN: &[Entry] = &[
@@ -26,10 +29,9 @@ const IN_ML_DOMAIN: &[Entry] = &[
     (&["TreeEnsembleRegressor"], || shaped(1, learning::targets).gives(&[FLOAT])),
 ];
 
-const IN_DEFAULT_DOMAIN: &[Entry] =
-    &[(&["LayerNormalization", "SimplifiedLayerNormalization"], || {
-        several(2, reduce::layer_statistics).gives(&[Of(1), Named("stash_type", &FLOAT)])
-    })];
+const IN_DEFAULT_DOMAIN: &[Entry] = &[(&["LayerNormalization", "SimplifiedLayerNormalization"], || {
+    several(2, reduce::layer_statistics).gives(&[Of(1), Named("stash_type", &FLOAT)])
+})];
 
 const IN_MICROSOFT_DOMAIN: &[Entry] = &[
     (&["BiasAdd", "BiasGelu", "BiasSoftmax", "FastGelu", "Gelu", "QuickGelu"], || like_first(1)),

@@ -100,8 +100,20 @@ fn scattered(call: &Call, runs: &[usize], length: usize, wanted: &Wanted) -> Opt
     };
     let targets = runs.iter().flat_map(|&first| first..first + length);
     match wanted.element.is_float() {
-        true => reduced_into(call, targets, arithmetic::on_floats(op)?, |sum, count| sum / f64::from(count), wanted),
-        false => reduced_into(call, targets, arithmetic::on_integers(op)?, |sum, count| sum.div_euclid(count.into()), wanted),
+        true => reduced_into(
+            call,
+            targets,
+            arithmetic::on_floats(op)?,
+            |sum, count| sum / f64::from(count),
+            wanted,
+        ),
+        false => reduced_into(
+            call,
+            targets,
+            arithmetic::on_integers(op)?,
+            |sum, count| sum.div_euclid(count.into()),
+            wanted,
+        ),
     }
 }
 
@@ -109,18 +121,18 @@ fn reduced_into<N: Number>(
     call: &Call,
     targets: impl Iterator<Item = usize>,
     combine: arithmetic::Binary<N>,
-average: fn(N, u32) -> N,
+    average: fn(N, u32) -> N,
     wanted: &Wanted,
 ) -> Option<Tensor> {
     let mut numbers = N::all_of(call.constant(0)?)?;
     let mut counts = vec![1; numbers.len()];
-for (target, update) in targets.zip(N::all_of(call.constant(2)?)?) {
+    for (target, update) in targets.zip(N::all_of(call.constant(2)?)?) {
         numbers[target] = combine(numbers[target], update)?;
-counts[target] += 1;
-}
-if call.attributes.string("reduction") == Some("mean") {
-numbers.iter_mut().zip(counts).for_each(|(sum, count)| *sum = average(*sum, count));
-}
+        counts[target] += 1;
+    }
+    if call.attributes.string("reduction") == Some("mean") {
+        numbers.iter_mut().zip(counts).for_each(|(sum, count)| *sum = average(*sum, count));
+    }
     wanted.of_numbers(&numbers)
 }
 

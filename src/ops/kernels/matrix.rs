@@ -70,12 +70,14 @@ fn scaled<N: Number>(call: &Call, wanted: &Wanted, [alpha, beta]: [N; 2]) -> Opt
     };
     let oriented = |slot: usize, flag: &str| {
         let mut axes = row_major(call.constant(slot)?.dims());
-        if let (true, [.., rows, columns]) = (call.flag(flag), axes.as_mut_slice()) { std::mem::swap(rows, columns); }
+        if let (true, [.., rows, columns]) = (call.flag(flag), axes.as_mut_slice()) {
+            std::mem::swap(rows, columns);
+        }
         read(call.constant(slot)?, &axes)
     };
     let inner = affordable(call.constant(1)?.dims()[usize::from(call.flag("transB"))], wanted)?;
     let columns = *wanted.dims.last()? as usize;
-let sizes = [wanted.count() / columns, inner, columns];
+    let sizes = [wanted.count() / columns, inner, columns];
     // Runtimes do not read the bias where beta is 0, so a NaN in it has no effect.
     let bias = match call.input(2).filter(|_| beta != N::default()) {
         Some(bias) => read(bias.constant()?, &strided::broadcast(bias.constant()?.dims(), &wanted.dims)?)?,

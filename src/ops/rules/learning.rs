@@ -7,7 +7,8 @@ use crate::ir::{Attribute, ElementType, Shape};
 use crate::ops::Call;
 
 pub fn label_element(call: &Call) -> Option<ElementType> {
-    let values = call.attributes.iter().find(|attribute| attribute.name.as_bytes().starts_with(b"values_"))?;
+    let values =
+        call.attributes.iter().find(|attribute| attribute.name.as_bytes().starts_with(b"values_"))?;
     match &values.value {
         Attribute::Tensor(tensor) => Some(tensor.element()),
         Attribute::Ints(_) => Some(ElementType::Int64),
@@ -30,6 +31,7 @@ pub fn targets(call: &Call) -> Ruled<Shape> {
 
 /// After the rate and the step come the weights, their gradients and their state. All but the gradients go out.
 pub fn updated(call: &Call) -> Ruled<Vec<Shape>> {
-    let weights = call.inputs.len().checked_sub(2 + call.output_count).filter(|&count| count > 0).or_unknown()?;
+    let weights =
+        call.inputs.len().checked_sub(2 + call.output_count).filter(|&count| count > 0).or_unknown()?;
     (0..call.output_count).map(|slot| Ok(call.dims(2 + slot % weights)?.into())).collect()
 }

@@ -29,9 +29,12 @@ pub fn row_products(call: &Call, outputs: Dim) -> Option<Dim> {
 }
 
 pub fn gemm<const RIGHT: usize>(call: &Call) -> Ruled<Shape> {
-let is_matrix = call.opset < GEMM_TAKES_ANY_RANK || call.foreign.is_some();
+    let is_matrix = call.opset < GEMM_TAKES_ANY_RANK || call.foreign.is_some();
     let left = if is_matrix { call.ranked(0, 2)? } else { call.at_least(0, 1)?.into() };
-    product_of(&transposed_if(call.flag("transA"), left), &transposed_if(call.flag("transB"), call.ranked(RIGHT, 2)?))
+    product_of(
+        &transposed_if(call.flag("transA"), left),
+        &transposed_if(call.flag("transB"), call.ranked(RIGHT, 2)?),
+    )
 }
 
 /// Swaps the last two axes, where there are two.

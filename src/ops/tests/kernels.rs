@@ -10,7 +10,8 @@ fn check(weights: &str, nodes: &str, expected: &str) {
 fn evaluate(op: Op, inputs: &[&Tensor], most_bytes: u64) -> Option<Tensor> {
     let facts: Vec<Facts> = inputs.iter().map(|&input| input.clone().into()).collect();
     let (attributes, inputs) = (&Attributes::default(), facts.iter().map(Some).collect());
-    ops::evaluate(&Call { op, foreign: None, opset: 18, attributes, inputs, output_count: 1 }, most_bytes)?.pop()
+    ops::evaluate(&Call { op, foreign: None, opset: 18, attributes, inputs, output_count: 1 }, most_bytes)?
+        .pop()
 }
 
 #[test]
@@ -97,5 +98,8 @@ fn weights_larger_than_a_tile_or_a_chunk_are_computed_whole() {
     let (weight, column) = (table(70, 45, |i, j| i * 45 + j), table(70, 1, |i, _| i * 50));
     assert_eq!(evaluate(Op::Transpose, &[&weight], u64::MAX), Some(table(45, 70, |j, i| i * 45 + j)));
     assert_eq!(evaluate(Op::Add, &[&column, &weight], u64::MAX), Some(table(70, 45, |i, j| i * 95 + j)));
-    assert_eq!(evaluate(Op::Max, &[&column, &weight], u64::MAX), Some(table(70, 45, |i, j| (i * 45 + j).max(i * 50))));
+    assert_eq!(
+        evaluate(Op::Max, &[&column, &weight], u64::MAX),
+        Some(table(70, 45, |i, j| (i * 45 + j).max(i * 50)))
+    );
 }

@@ -28,15 +28,21 @@ fn lists() -> String {
         ("May overwrite input 0", with(|info| info.alias == AliasRule::OverwritesFirst)),
         (
             "May be a view",
-            with(|info| !matches!(info.alias, AliasRule::None | AliasRule::OverwritesAny | AliasRule::OverwritesFirst)),
+            with(|info| {
+                !matches!(info.alias, AliasRule::None | AliasRule::OverwritesAny | AliasRule::OverwritesFirst)
+            }),
         ),
     ];
     let mut text = String::from("\n## The default domain\n\n| Property | Operators |\n|---|---|\n");
     text.extend(rows.map(|(property, names)| format!("| {property} | {names} |\n")));
     text += "\n## Opaque operators with shape rules\n\n| Domain | Operators |\n|---|---|\n";
     for (domain, entries) in plugins::DOMAINS {
-        let domain = if domain.is_empty() { "Default, from ONNX Runtime".into() } else { format!("`{domain}`") };
-        text += &format!("| {domain} | {} |\n", listed(entries.iter().flat_map(|(names, _)| names.iter().copied())));
+        let domain =
+            if domain.is_empty() { "Default, from ONNX Runtime".into() } else { format!("`{domain}`") };
+        text += &format!(
+            "| {domain} | {} |\n",
+            listed(entries.iter().flat_map(|(names, _)| names.iter().copied()))
+        );
     }
     text
 }

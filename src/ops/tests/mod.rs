@@ -31,7 +31,10 @@ pub(crate) fn facts_of(model: &Model, name: &str) -> String {
 /// A model of these inputs, weights and nodes, of which one gives `y`.
 fn fragment(opset: i64, inputs: &str, weights: &str, nodes: &str) -> Model {
     let weights = if weights.is_empty() { String::new() } else { format!("<{weights}>") };
-    model_of(opset, &format!("g ({inputs}) => (bool done) {weights} {{ {nodes} done = Constant<value = bool {{1}}>() }}"))
+    model_of(
+        opset,
+        &format!("g ({inputs}) => (bool done) {weights} {{ {nodes} done = Constant<value = bool {{1}}>() }}"),
+    )
 }
 
 fn result_node(model: &Model) -> Node<'_> {

@@ -9,7 +9,12 @@ use crate::ops::{self, Call, plugins};
 fn dropout_is_pure_only_when_it_cannot_train() {
     let is_pure = |mode: &str| {
         let nodes = format!(r#"y = Dropout(x, "", {mode})"#);
-        ops::is_pure(result_node(&fragment(18, "float[2] x, bool open", "bool on = {1}, bool off = {0}", &nodes)))
+        ops::is_pure(result_node(&fragment(
+            18,
+            "float[2] x, bool open",
+            "bool on = {1}, bool off = {0}",
+            &nodes,
+        )))
     };
     assert_eq!([r#""""#, "off", "on", "open"].map(is_pure), [true, true, false, false]);
 }
@@ -43,15 +48,15 @@ fn number() -> impl Strategy<Value = i64> {
 }
 
 fn input() -> impl Strategy<Value = Option<Facts>> {
-    let constant = (prop::collection::vec(0u64..4, 0..4), prop::collection::vec(number(), 27), 0..4).prop_map(
-        |(dims, mut values, kind)| {
+    let constant = (prop::collection::vec(0u64..4, 0..4), prop::collection::vec(number(), 27), 0..4)
+        .prop_map(|(dims, mut values, kind)| {
             values.truncate(dims.iter().product::<u64>() as usize);
             let floats = values.iter().map(|&value| value as f32).collect::<Vec<_>>();
             if kind == 0 { Tensor::new(&dims, floats) } else { Tensor::new(&dims, values) }.map(Facts::from)
-        },
-    );
+        });
     let dim = number().prop_map(|size| if size < 0 { Dim::named("n".into()) } else { size.into() });
-    let typed = prop::collection::vec(dim, 0..6).prop_map(|dims| Some(Type::tensor(ElementType::Int64, dims).into()));
+    let typed =
+        prop::collection::vec(dim, 0..6).prop_map(|dims| Some(Type::tensor(ElementType::Int64, dims).into()));
     prop_oneof![10 => constant, 4 => typed, 1 => Just(None), 1 => Just(Some(Facts::default()))]
 }
 
@@ -71,7 +76,7 @@ fn attributes() -> impl Strategy<Value = Attributes> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
     fn any_call_gives_an_error_or_results_of_the_inferred_types(

@@ -38,10 +38,28 @@ fn invalid_inputs_are_named() {
 fn sizes_are_expressions_of_the_inputs() {
     check(18, "float[N,S,12] x", "int64[2] s = {-1, 4}", "y = Reshape(x, s)", "float[3*N*S,4]");
     check(18, "float[N,2] a, float[M,2] b", "", "y = Concat<axis = 0>(a, b)", "float[N+M,2]");
-    check(18, "float[1,1,N] x", "float[3] s = {1, 1, 1.5}", r#"y = Resize(x, "", s)"#, "float[1,1,floordiv(N,2)+N]");
+    check(
+        18,
+        "float[1,1,N] x",
+        "float[3] s = {1, 1, 1.5}",
+        r#"y = Resize(x, "", s)"#,
+        "float[1,1,floordiv(N,2)+N]",
+    );
     check(18, "float[N] x", "int64[1] z = {0}, int64[1] e = {2147483647}", "y = Slice(x, z, e)", "float[N]");
-    check(18, "float[N] x", "int64[1] z = {0}, int64[1] e = {1000}", "y = Slice(x, z, e)", "float[min(1000,N)]");
-    check(18, "float[B,I,J] a, float[J,K] b", "", r#"y = Einsum<equation = "...ij,jk">(a, b)"#, "float[B,I,K]");
+    check(
+        18,
+        "float[N] x",
+        "int64[1] z = {0}, int64[1] e = {1000}",
+        "y = Slice(x, z, e)",
+        "float[min(1000,N)]",
+    );
+    check(
+        18,
+        "float[B,I,J] a, float[J,K] b",
+        "",
+        r#"y = Einsum<equation = "...ij,jk">(a, b)"#,
+        "float[B,I,K]",
+    );
     check(29, "float[B,K,M] a, float[N,K] b", "", "y = Gemm<transA = 1, transB = 1>(a, b)", "float[B,M,N]");
 }
 
