@@ -173,6 +173,11 @@ impl Attributes {
         if let Attribute::Tensor(tensor) = self.get(name)? { Some(tensor) } else { None }
     }
 
+    /// Whether any stands for an attribute of the enclosing function.
+    pub fn refer_to_caller(&self) -> bool {
+        self.iter().any(|attribute| matches!(attribute.value.rare(), Some(Rare::Reference { .. })))
+    }
+
     pub fn graph(&self, name: &str) -> Option<GraphId> {
         if let Attribute::Graph(graph) = self.get(name)? { Some(*graph) } else { None }
     }

@@ -122,7 +122,7 @@ fn each(rule: fn(&Call, &[&Dim]) -> Option<Dim>, call: &Call, wanted: &Wanted) -
 
 pub(super) fn shape(call: &Call, _: &Wanted) -> Option<Vec<Dim>> {
     let shape = call.shape(0)?;
-    Some(shape[shape_range(call, shape.len())].iter().map(Dim::as_size).collect())
+    Some(shape[shape_range(call, shape.len())].to_vec())
 }
 
 pub(super) fn size(call: &Call, _: &Wanted) -> Option<Vec<Dim>> {

@@ -58,8 +58,7 @@ impl WindowAxis {
 }
 
 impl SliceAxis {
-    /// What the slice takes from an axis of this size. A part that depends on a sign that is not
-    /// known is [`Dim::UNKNOWN`].
+    /// What the slice takes from an axis of this size.
     pub fn range(&self, size: &Dim) -> SliceRange {
         let (low, high) = if self.step > 0 { (0, size.clone()) } else { (-1, size - 1) };
         let longest = size.known().unwrap_or(0).max(i32::MAX.into());
@@ -71,9 +70,13 @@ impl SliceAxis {
             // No axis is this long, so these are exporters' ways of writing "to the end".
             Some(far) if far >= longest => high.clone(),
             Some(far) if far < -longest => high.min(&low.into()),
-            _ if index.is_at_most(&(-1).into()) => (index + size).max(&low.into()).min(&high),
+            _ if size.is_at_most(index) => high.clone(),
+_ if index.is_at_most(&(-1).into()) => (index + size).max(&low.into()).min(&high),
             _ if Dim::from(0).is_at_most(index) => index.min(&high),
-            _ => Dim::UNKNOWN,
+_ => {
+ let is_negative = (index * -1).max(&0.into()).min(&1.into());
+ (index + size * is_negative).max(&low.into()).min(&high)
+}
         };
         let (first, end) = (clamp(&self.start, 0), clamp(&self.end, low));
         let (near, far) = if self.step > 0 { (&first, &end) } else { (&end, &first) };

@@ -5,7 +5,7 @@ use super::info::Element::{By, Common, Is, Named, Of};
 use super::info::OpInfo;
 use super::rules::{self, attention, learning, matrix, reduce, runtime, window};
 use super::table::{FLOAT, like_first, several, shaped};
-use crate::ir::{ElementType, Rare};
+use crate::ir::ElementType;
 
 type Entry = (&'static [&'static str], fn() -> OpInfo);
 
@@ -88,7 +88,7 @@ pub(super) fn info(call: &Call) -> Option<OpInfo> {
     let foreign = call.foreign?;
     let (_, entries) = DOMAINS.iter().find(|(domain, _)| foreign.domain == *domain)?;
     // An attribute that a function's caller supplies would be mistaken for its default.
-    if call.attributes.iter().any(|attribute| matches!(attribute.value.rare(), Some(Rare::Reference { .. })))
+    if call.attributes.refer_to_caller()
     {
         return None;
     }

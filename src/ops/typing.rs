@@ -3,7 +3,7 @@
 use super::Call;
 use super::info::{OpInfo, Types};
 use super::rules::{HIGHEST_RANK, Ruled, Stop};
-use crate::ir::{ElementType, Shape, Type};
+use crate::ir::{Dim, ElementType, Shape, Type};
 
 /// The type of each output slot, or why the inputs cannot be valid.
 pub(super) fn output_types(info: &OpInfo, call: &Call) -> Result<Vec<Type>, String> {
@@ -54,6 +54,6 @@ fn unless_unknown<T>(ruled: Ruled<T>) -> Result<Option<T>, String> {
 fn checked(shape: Shape) -> Result<Shape, String> {
     match shape.iter().find(|dim| dim.known().is_some_and(|size| size < 0)) {
         Some(size) => Err(format!("its output would have a size of {size}")),
-        None => Ok(shape),
+        None => Ok(shape.iter().map(Dim::as_size).collect()),
     }
 }

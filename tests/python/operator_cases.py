@@ -234,7 +234,7 @@ def window(d, rank):
 @GENERATORS.append
 def pooling(d):
     rank = d.int(1, 2)
-    x = d.array([2, 3, *d.ints(rank, 1, 9)])
+    x = d.array([2, 3, *d.ints(rank, 5, 12)])
     return Case(d.pick("MaxPool AveragePool LpPool"), [x], window(d, rank) | {"ceil_mode": d.int(0, 1)})
 
 

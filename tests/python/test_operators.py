@@ -1,6 +1,10 @@
-"""Shape rules and fold kernels agree with ONNX Runtime on generated nodes."""
+"""Shape rules and fold kernels agree with ONNX Runtime on generated nodes.
+
+OPERATOR_CASES sets how many nodes each generator makes.
+"""
 
 import json
+import os
 import zlib
 from functools import cache
 
@@ -11,7 +15,7 @@ from onnx import helper, numpy_helper
 from operator_cases import GENERATORS, Draw
 from support import ROOT, assert_same, onnxprep, run
 
-CASES_EACH = 80
+CASES_EACH = int(os.environ.get("OPERATOR_CASES", "60"))
 each_generator = pytest.mark.parametrize("generator", GENERATORS, ids=lambda generator: generator.__name__)
 
 

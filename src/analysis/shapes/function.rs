@@ -10,6 +10,8 @@ const DEEPEST_CALL: usize = 32;
 /// So do the calls left once one outermost call has visited this many nodes. Functions that each call the
 /// next twice would otherwise take exponential time.
 const MOST_STEPS: usize = 100_000;
+/// The same for a call in a function's body, where little is known without that function's caller.
+const MOST_STEPS_IN_BODY: usize = 2_000;
 
 #[derive(Default)]
 pub(super) struct Frame {
@@ -32,25 +34,27 @@ impl Frame {
 
     /// The operator and attributes of a node that refers to attributes of the call.
     pub fn resolve(&self, node: Node) -> Option<(Op, Attributes)> {
-        let foreign = node.foreign().filter(|_| self.is_call() && refers_to_caller(node.attributes()))?;
+        let foreign = node.foreign().filter(|_| self.is_call() && node.attributes().refer_to_caller())?;
         let attributes = node.attributes().resolved(&self.arguments);
         let is_standard =
-            foreign.domain.is_empty() && node.callee().is_none() && !refers_to_caller(&attributes);
+            foreign.domain.is_empty() && node.callee().is_none() && !attributes.refer_to_caller();
         let op = Op::resolve(foreign.name.as_bytes(), node.opset()).filter(|_| is_standard);
         Some((op.unwrap_or(Op::Other), attributes))
     }
 }
 
-fn refers_to_caller(attributes: &Attributes) -> bool {
-    attributes.iter().any(|attribute| matches!(attribute.value.rare(), Some(Rare::Reference { .. })))
-}
+
 
 impl Walk {
     /// The results, and whether an opaque operator had a part in them.
     pub fn call(&mut self, node: Node, function: &Function, attributes: &Attributes) -> (Vec<Facts>, bool) {
         let (stack, body) = (&self.frame.stack, node.model().graph(function.body));
-        let steps = if self.frame.is_call() { self.steps } else { 0 };
-        if stack.len() >= DEEPEST_CALL || stack.contains(&function.body) || steps > MOST_STEPS {
+        let steps_left = match node.graph().scopes().last() {
+ _ if self.frame.is_call() => self.steps_left,
+ Some(root) if root.is_main() => MOST_STEPS,
+ _ => MOST_STEPS_IN_BODY,
+};
+        if stack.len() >= DEEPEST_CALL || stack.contains(&function.body) || steps_left == 0 {
             return (Vec::new(), false);
         }
         // Of two attributes with one name, the first counts.
@@ -60,11 +64,11 @@ impl Walk {
         let omitted = omitted.map(|(_, input)| input.id()).collect();
         let mut inner = Walk::default();
         inner.frame = Frame { stack: [stack.as_slice(), &[function.body]].concat(), arguments, omitted };
-        inner.steps = steps;
+        inner.steps_left = steps_left;
         let inputs =
             node.inputs().map(|input| input.map(|input| self.facts(input).clone()).unwrap_or_default());
         let results = inner.enter(body, inputs.collect());
-        self.steps = inner.steps;
+        self.steps_left = inner.steps_left;
         (results, inner.met_opaque)
     }
 }

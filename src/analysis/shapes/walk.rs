@@ -16,8 +16,8 @@ pub(super) struct Walk {
     pub widenings: FxHashMap<NodeId, Widening>,
     /// The call whose function's body is being walked.
     pub frame: Frame,
-    /// How many nodes of called functions have been visited.
-    pub steps: usize,
+    /// How many more nodes may be visited before calls are given up.
+    pub steps_left: usize,
     pub met_opaque: bool,
 }
 
@@ -80,7 +80,7 @@ impl Walk {
             }
         }
         for node in graph.nodes() {
-            self.steps += usize::from(self.frame.is_call());
+            self.steps_left = self.steps_left.saturating_sub(1);
             let outputs = self.outputs_of(node);
             self.found.extend(outputs);
         }

@@ -2,6 +2,8 @@
 //!
 //! A result is rounded, or wrapped, once: when it is written.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, pod_read_unaligned};
 use half::{bf16, f16};
 
@@ -26,9 +28,13 @@ pub(in crate::ops) trait Number: Copy + Default + PartialOrd + From<u8> {
 
 /// Whether an integer or boolean type has this value.
 pub(in crate::ops) fn holds(element: ElementType, number: i128) -> bool {
+    values_of(element).contains(&number)
+}
+
+pub(super) fn values_of(element: ElementType) -> Range<i128> {
     let bits = if element == ElementType::Bool { 1 } else { element.bits().unwrap_or(1).min(64) };
     let least = if element.is_signed_integer() { -(1 << (bits - 1)) } else { 0 };
-    (least..least + (1 << bits)).contains(&number)
+    least..least + (1 << bits)
 }
 
 fn decode<T: Pod, N>(bytes: &[u8], numbers: &mut Vec<N>, convert: impl Fn(T) -> N) {

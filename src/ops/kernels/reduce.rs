@@ -1,7 +1,7 @@
 //! Kernels that combine the elements along axes.
 
 use super::arithmetic::{on_floats, on_integers};
-use super::number::{Number, holds};
+use super::number::{Number, holds, values_of};
 use super::strided::{self, Axis, row_major};
 use super::{Operand, Wanted, around};
 use crate::ir::{ElementType, Op, Tensor};
@@ -61,14 +61,13 @@ fn of_floats(op: Op, row: &[f64]) -> Option<f64> {
 
 fn of_integers(op: Op, row: &[i128], element: ElementType) -> Option<i128> {
     let sum = |term: fn(i128) -> Option<i128>| row.iter().try_fold(0, |sum: i128, &x| sum.plus(term(x)?));
-    let bits = if element == ElementType::Bool { 1 } else { element.bits()?.min(64) };
-    let least = if element.is_signed_integer() { -1 << (bits - 1) } else { 0 };
+    
     match op {
         Op::ReduceL1 => sum(i128::checked_abs),
         Op::ReduceL2 => Some(sum(|x| x.times(x))?.isqrt()),
-        Op::ReduceMax => row.iter().copied().max().or(Some(least)),
+        Op::ReduceMax => row.iter().copied().max().or(Some(values_of(element).start)),
         Op::ReduceMean => sum(Some)?.checked_div(row.len() as i128),
-        Op::ReduceMin => row.iter().copied().min().or(Some(least + (1 << bits) - 1)),
+        Op::ReduceMin => row.iter().copied().min().or(Some(values_of(element).end - 1)),
         Op::ReduceProd => row.iter().copied().try_fold(1, i128::times),
         Op::ReduceSum => sum(Some),
         Op::ReduceSumSquare => sum(|x| x.times(x)),

@@ -96,10 +96,20 @@ fn a_target_that_may_be_minus_one_stands_for_the_rest() {
 }
 
 #[test]
+fn a_slice_from_an_index_of_either_sign_is_exact() {
+    let nodes = "s = Shape(n) start = Sub(s, two) y = Slice(x, start, far)";
+    let model = fragment(18, "float[N] n, float[5] x", "int64[1] two = {2}, int64[1] far = {9}", nodes);
+    let size = &result_node(&model).output(0).unwrap().shape().unwrap()[0];
+    let sizes = [0, 1, 2, 3, 9].map(|n: i64| size.substitute(&|_| Some(n.into())).known());
+    assert_eq!(sizes, [2, 1, 5, 4, 0].map(Some));
+}
+
+#[test]
 fn disputed_sizes_are_unknown() {
     let pool = "y = MaxPool<kernel_shape = [3], strides = [3], pads = [1, 1], ceil_mode = 1>(x)";
     check(22, "float[1,1,5] x", "", pool, "float[1,1,2]");
     check(19, "float[1,1,5] x", "", pool, "float[1,1,?]");
+check(22, "float[1,1,1] x", "", "y = MaxPool<kernel_shape = [2], strides = [2]>(x)", "float[1,1,?]");
     check(18, "float[10] x", "float[1] s = {0.7}", r#"y = Resize(x, "", s)"#, "float[?]");
     let backwards = "int64[1] a = {-1}, int64[1] z = {0}, int64[1] e = {9223372036854775807}";
     check(18, "float[4] x", backwards, "y = Slice(x, a, e, z, a)", "float[?]");
