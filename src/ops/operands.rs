@@ -71,12 +71,12 @@ impl SliceAxis {
             Some(far) if far >= longest => high.clone(),
             Some(far) if far < -longest => high.min(&low.into()),
             _ if size.is_at_most(index) => high.clone(),
-_ if index.is_at_most(&(-1).into()) => (index + size).max(&low.into()).min(&high),
+            _ if index.is_at_most(&(-1).into()) => (index + size).max(&low.into()).min(&high),
             _ if Dim::from(0).is_at_most(index) => index.min(&high),
-_ => {
- let is_negative = (index * -1).max(&0.into()).min(&1.into());
- (index + size * is_negative).max(&low.into()).min(&high)
-}
+            _ => {
+                let is_negative = (index * -1).max(&0.into()).min(&1.into());
+                (index + size * is_negative).max(&low.into()).min(&high)
+            }
         };
         let (first, end) = (clamp(&self.start, 0), clamp(&self.end, low));
         let (near, far) = if self.step > 0 { (&first, &end) } else { (&end, &first) };

@@ -88,8 +88,7 @@ pub(super) fn info(call: &Call) -> Option<OpInfo> {
     let foreign = call.foreign?;
     let (_, entries) = DOMAINS.iter().find(|(domain, _)| foreign.domain == *domain)?;
     // An attribute that a function's caller supplies would be mistaken for its default.
-    if call.attributes.refer_to_caller()
-    {
+    if call.attributes.refer_to_caller() {
         return None;
     }
     let (_, entry) = entries.iter().find(|(names, _)| names.iter().any(|&name| foreign.name == name))?;

@@ -219,7 +219,9 @@ def products(d):
 @GENERATORS.append
 def ranges(d):
     if d.int(0, 1):
-        return Case("Range", [longs(d.int(-9, 9)), longs(d.int(-9, 9)), longs(d.pick([-3, -1, 1, 2]))], data=0)
+        return Case(
+            "Range", [longs(d.int(-9, 9)), longs(d.int(-9, 9)), longs(d.pick([-3, -1, 1, 2]))], data=0
+        )
     limits = [d.int(-9, 9) / 10, d.int(-9, 9) / 10, d.pick([-0.3, 0.1, 0.25])]
     return Case("Range", [np.array(limit, np.float32) for limit in limits], data=0)
 

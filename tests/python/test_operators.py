@@ -9,11 +9,12 @@ import zlib
 from functools import cache
 
 import numpy as np
-import onnx
 import pytest
-from onnx import helper, numpy_helper
 from operator_cases import GENERATORS, Draw
-from support import ROOT, assert_same, onnxprep, run
+from support import ROOT, onnxprep, run
+
+import onnx
+from onnx import helper, numpy_helper
 
 CASES_EACH = int(os.environ.get("OPERATOR_CASES", "60"))
 each_generator = pytest.mark.parametrize("generator", GENERATORS, ids=lambda generator: generator.__name__)
@@ -75,12 +76,17 @@ def described(case):
 @pytest.mark.parametrize("inputs", ["fixed", "named"])
 def test_stated_shapes_are_true(generator, inputs, tmp_path):
     cases, results = answered(generator)
-    stated = {info.name: info.type.tensor_type for info in rewritten(cases, inputs, tmp_path, "shapes").value_info}
+    stated = {
+        info.name: info.type.tensor_type for info in rewritten(cases, inputs, tmp_path, "shapes").value_info
+    }
     complete = 0
     for name, case, value in results:
         assert stated[name].elem_type == helper.np_dtype_to_tensor_dtype(value.dtype), described(case)
         if stated[name].HasField("shape"):
-            dims = [dim.dim_param[1:] or dim.dim_value if dim.ListFields() else None for dim in stated[name].shape.dim]
+            dims = [
+                dim.dim_param[1:] or dim.dim_value if dim.ListFields() else None
+                for dim in stated[name].shape.dim
+            ]
             sizes = [size if dim is None else int(dim) for dim, size in zip(dims, value.shape, strict=True)]
             assert tuple(sizes) == value.shape, described(case)
             complete += None not in dims
@@ -110,7 +116,11 @@ def test_folded_values_are_right(generator, tmp_path):
     lines = (ROOT / "docs/operators.md").read_text().splitlines()
     has_kernel = next(line for line in lines if line.startswith("| Folded"))
     foldable = [result for result in results if f"`{result[1].op}`" in has_kernel]
-    folded = [(weights[f"{name}_out"], case, value) for name, case, value in foldable if f"{name}_out" in weights]
+    folded = [
+        (weights[f"{name}_out"], case, value) for name, case, value in foldable if f"{name}_out" in weights
+    ]
     for ours, case, theirs in folded:
-        assert_same({described(case): theirs}, {described(case): ours}, 2e-3 if ours.itemsize == 2 else 1e-5)
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), described(case)
+        tolerance = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-7}.get(ours.dtype.name, 0)
+        np.testing.assert_allclose(ours, theirs, tolerance, tolerance, err_msg=described(case))
     assert len(folded) >= 0.8 * len(foldable)

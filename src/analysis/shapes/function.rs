@@ -43,17 +43,15 @@ impl Frame {
     }
 }
 
-
-
 impl Walk {
     /// The results, and whether an opaque operator had a part in them.
     pub fn call(&mut self, node: Node, function: &Function, attributes: &Attributes) -> (Vec<Facts>, bool) {
         let (stack, body) = (&self.frame.stack, node.model().graph(function.body));
         let steps_left = match node.graph().scopes().last() {
- _ if self.frame.is_call() => self.steps_left,
- Some(root) if root.is_main() => MOST_STEPS,
- _ => MOST_STEPS_IN_BODY,
-};
+            _ if self.frame.is_call() => self.steps_left,
+            Some(root) if root.is_main() => MOST_STEPS,
+            _ => MOST_STEPS_IN_BODY,
+        };
         if stack.len() >= DEEPEST_CALL || stack.contains(&function.body) || steps_left == 0 {
             return (Vec::new(), false);
         }

@@ -61,7 +61,7 @@ fn of_floats(op: Op, row: &[f64]) -> Option<f64> {
 
 fn of_integers(op: Op, row: &[i128], element: ElementType) -> Option<i128> {
     let sum = |term: fn(i128) -> Option<i128>| row.iter().try_fold(0, |sum: i128, &x| sum.plus(term(x)?));
-    
+
     match op {
         Op::ReduceL1 => sum(i128::checked_abs),
         Op::ReduceL2 => Some(sum(|x| x.times(x))?.isqrt()),

@@ -109,7 +109,7 @@ fn disputed_sizes_are_unknown() {
     let pool = "y = MaxPool<kernel_shape = [3], strides = [3], pads = [1, 1], ceil_mode = 1>(x)";
     check(22, "float[1,1,5] x", "", pool, "float[1,1,2]");
     check(19, "float[1,1,5] x", "", pool, "float[1,1,?]");
-check(22, "float[1,1,1] x", "", "y = MaxPool<kernel_shape = [2], strides = [2]>(x)", "float[1,1,?]");
+    check(22, "float[1,1,1] x", "", "y = MaxPool<kernel_shape = [2], strides = [2]>(x)", "float[1,1,?]");
     check(18, "float[10] x", "float[1] s = {0.7}", r#"y = Resize(x, "", s)"#, "float[?]");
     let backwards = "int64[1] a = {-1}, int64[1] z = {0}, int64[1] e = {9223372036854775807}";
     check(18, "float[4] x", backwards, "y = Slice(x, a, e, z, a)", "float[?]");
