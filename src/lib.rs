@@ -1,4 +1,54 @@
-//! onnxprep.
+//! Prepares ONNX models for compiling and deploying: simplifies them, orders and plans their memory, and
+//! splits them to fit a budget or several devices.
+//!
+//! Each command is a method of [`Model`]:
+//!
+//! ```
+//! use onnxprep::{Model, RewriteOptions};
+//!
+//! let mut options = RewriteOptions::default();
+//! options.shapes.dims.push(("batch".into(), 8));
+//! let (model, summary) = Model::load("models/fold.onnx")?.rewrite(&options)?;
+//! assert_eq!((summary.before.nodes, summary.after.nodes), (5, 1));
+//! assert_eq!(model.plan()?.arenas()[0].bytes, 8 * 24 * 4);
+//! # Ok::<(), onnxprep::Error>(())
+//! ```
+//!
+//! # The graph builder
+//!
+//! Read a model through [`Graph`], [`Node`] and [`Value`]. To change it, describe new nodes, edges and
+//! constraints in a [`Patch`], and give that to an [`Editor`]. It checks names, slots, types and cycles
+//! first, and then applies all of the patch or none. A [`Pass`] is such work under a name.
+//!
+//! ```
+//! use onnxprep::{Model, Patch};
+//!
+//! let mut model = Model::parse(
+//!     r#"<ir_version: 10, opset_import: ["": 18]>
+//!     g (float[N,4] x) => (float[N,4] y) { [neg] y = Neg(x) }"#,
+//! )?;
+//! let (graph, neg) = (model.main(), model.main().nodes().next().unwrap());
+//!
+//! let mut patch = Patch::new(graph);
+//! let (exp, relu) = (patch.add_node("Exp"), patch.add_node("Relu"));
+//! patch.set_name(relu, "relu");
+//! patch.connect(graph.find_value("y").unwrap(), relu, 0);
+//! patch.connect(relu.output(0), exp, 0);
+//! patch.add_output(exp.output(0));
+//!
+//! // With a constraint that closes a cycle, nothing is applied.
+//! let mut cyclic = patch.clone();
+//! cyclic.order(relu, neg);
+//! assert_eq!(model.edit().apply(cyclic).unwrap_err().to_string(), "cycle neg -> relu -> neg");
+//!
+//! model.edit().apply(patch)?;
+//! let output = model.main().outputs().last().unwrap();
+//! assert!(output.producer().unwrap().is("Exp"));
+//! assert_eq!(output.shape().unwrap()[1].size(), Some(4));
+//! # Ok::<(), onnxprep::Error>(())
+//! ```
+
+#![warn(missing_docs)]
 
 mod analysis;
 mod check;
@@ -32,5 +82,5 @@ pub use onnx::{ExternalData, SaveOptions};
 pub use options::{MemoryBudget, RewriteOptions, ShapeOptions};
 pub use passes::{Pass, PassInfo, Remark, passes};
 pub use plan::{Arena, Plan};
-pub use report::{DeviceSummary, RuleCount, Snapshot, Summary};
+pub use report::{DeviceSummary, Inspection, MemoryPeak, RuleCount, Snapshot, Summary, ValueSummary};
 pub use split::{Manifest, Stage};

@@ -6,7 +6,7 @@ use super::homes::Homes;
 use crate::ir::{Bounds, Dim, Graph, Model, Node, Op, Symbol, Type, Value, ValueId};
 
 /// What passes take a dimension without a bound to be. Only comparisons between sizes rest on it.
-const NOMINAL_DIM: i64 = 64;
+pub(crate) const NOMINAL_DIM: i64 = 64;
 /// Exporters write a huge trip count for "until the condition fails", which is no bound worth having.
 const MOST_TRIPS: i64 = 1 << 16;
 

@@ -26,6 +26,11 @@ pub fn error(error: &Error) {
     let _ = writeln!(io::stderr(), "error: {error}");
 }
 
+/// The last part of a path, as a title.
+pub fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 /// Names the step that long work is at.
 pub struct Progress(ProgressBar);
 

@@ -2,11 +2,13 @@
 //! the Python package can install the same command, and is no part of the public API.
 
 mod console;
+mod inspect;
 mod passes;
 mod plan;
 mod rewrite;
 mod run;
 mod shape_args;
+mod spellings;
 mod split;
 mod verify;
 
@@ -41,6 +43,8 @@ enum Command {
     Rewrite(Box<rewrite::Args>),
     /// List the passes in the order in which they run
     Passes(passes::Args),
+    /// Show a model's inputs, outputs, operators and weights, and what is live at its memory peak
+    Inspect(inspect::Args),
     /// Give every value a place in one arena per device
     Plan(plan::Args),
     /// Write a placed model as stage files that any runtime loads
@@ -58,7 +62,10 @@ enum Command {
 
 /// Runs the command with these arguments, the program's name first, and gives its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let cli = match Cli::try_parse_from(with_default_command(arguments.into_iter().collect())) {
+    let cli = match Cli::try_parse_from(spellings::standardised(
+        arguments.into_iter().collect(),
+        Command::has_subcommand,
+    )) {
         Ok(cli) => cli,
         Err(usage) => {
             // A closed pipe is the reader's choice.
@@ -83,6 +90,7 @@ fn run(command: Command) -> Result<(), Error> {
     match command {
         Command::Rewrite(args) => rewrite::run(*args),
         Command::Passes(args) => passes::run(&args),
+        Command::Inspect(args) => inspect::run(&args),
         Command::Plan(args) => plan::run(&args),
         Command::Split(args) => split::run(&args),
         Command::Run(args) => run::run(&args),
@@ -93,22 +101,4 @@ fn run(command: Command) -> Result<(), Error> {
             console::print(String::from_utf8_lossy(&script))
         }
     }
-}
-
-/// A first argument that is an option of `rewrite` or looks like a path implies `rewrite`. A bare word
-/// does not, so that a mistyped command is still answered with a suggestion.
-fn with_default_command(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let implies_rewrite = arguments.get(1).is_some_and(|first| {
-        let text = first.to_string_lossy();
-        let is_own =
-            Command::has_subcommand(&text) || matches!(&*text, "help" | "-h" | "--help" | "-V" | "--version");
-        !is_own
-            && (text.starts_with('-')
-                || text.contains(['.', '/', '\\'])
-                || std::path::Path::new(first).is_file())
-    });
-    if implies_rewrite {
-        arguments.insert(1, "rewrite".into());
-    }
-    arguments
 }

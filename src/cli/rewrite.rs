@@ -167,14 +167,20 @@ fn rewrite(args: &Args, progress: &Progress) -> Result<(Summary, Option<Verifica
     let verification = verification.transpose().map_err(|error| error.in_file(&args.input))?;
     progress.step("writing");
     // The report is drafted first, so that a path that cannot be written fails before OUT changes.
-    let report = args.report.as_deref().map(|path| draft_report(path, &summary)).transpose()?;
+    let report =
+        args.report.as_deref().map(|path| draft_report(path, &model, &summary, &args.output)).transpose()?;
     model.save(&args.output, &args.save_options())?;
     report.map_or(Ok(()), Replacement::commit)?;
     Ok((summary, verification))
 }
 
-fn draft_report(path: &Path, summary: &Summary) -> Result<Replacement, Error> {
+fn draft_report(path: &Path, model: &Model, summary: &Summary, output: &Path) -> Result<Replacement, Error> {
+    let is_page = path
+        .extension()
+        .is_some_and(|end| end.eq_ignore_ascii_case("html") || end.eq_ignore_ascii_case("htm"));
+    let report =
+        if is_page { model.to_html(&console::file_name(output), Some(summary)) } else { summary.to_json() };
     let mut draft = Replacement::new(path)?;
-    draft.write_all(summary.to_json().as_bytes()).map_err(|error| Error::io(path, "write", error))?;
+    draft.write_all(report.as_bytes()).map_err(|error| Error::io(path, "write", error))?;
     Ok(draft)
 }

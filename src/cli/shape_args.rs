@@ -11,11 +11,8 @@ pub struct ShapeArgs {
     #[arg(long, value_name = "NAME=N", value_parser = named_size)]
     dim: Vec<(String, u64)>,
     /// Fix the shape of an input. Repeatable
-    #[arg(long, value_name = "NAME:1,3,224,224", value_parser = named_shape)]
+    #[arg(long, aliases = ["input-shapes", "overwrite-input-shape"], value_name = "NAME:1,3,224,224", value_parser = named_shape)]
     input_shape: Vec<(String, Vec<u64>)>,
-    /// As --input-shape, for several inputs at once, as onnxsim and onnxslim spell it
-    #[arg(long, alias = "overwrite-input-shape", value_name = "NAME:SHAPE", value_parser = named_shape, num_args = 1..)]
-    input_shapes: Vec<(String, Vec<u64>)>,
     /// Bound a symbolic dimension: the model stays dynamic, and memory is planned for the bound. Repeatable
     #[arg(long, value_name = "NAME=N", value_parser = named_size)]
     max_dim: Vec<(String, u64)>,
@@ -25,7 +22,7 @@ impl ShapeArgs {
     pub fn options(&self) -> ShapeOptions {
         ShapeOptions {
             dims: self.dim.clone(),
-            input_shapes: [self.input_shape.as_slice(), &self.input_shapes].concat(),
+            input_shapes: self.input_shape.clone(),
             max_dims: self.max_dim.clone(),
         }
     }

@@ -6,6 +6,7 @@ mod build;
 mod check;
 mod format;
 mod identity;
+mod map;
 mod program;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use format::Place;
 pub use format::{Arena, Plan};
+pub(crate) use map::{ArenaMap, arena_maps};
 pub(crate) use program::{Action, Home, Program, Routine};
 
 use crate::analysis::sizes::Sizes;

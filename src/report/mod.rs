@@ -1,12 +1,17 @@
-//! What a model is and what a rewrite did to it, as data and as text.
+//! What a model is and what a rewrite did to it, as data, as text and as a page.
 
 mod devices;
+mod inspection;
+mod page;
+mod peak;
 mod snapshot;
 mod summary;
 mod table;
 
 pub use devices::DeviceSummary;
 pub(crate) use devices::device_summaries;
+pub use inspection::Inspection;
+pub use peak::{MemoryPeak, ValueSummary};
 pub use snapshot::Snapshot;
 pub use summary::{RuleCount, Summary};
 pub(crate) use table::size;

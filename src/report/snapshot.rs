@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::MemoryPeak;
 use crate::ir::{Alias, Model, Op};
 
 /// Counts and sizes of a model, subgraphs and function bodies included.
@@ -23,11 +24,13 @@ pub struct Snapshot {
     pub in_place: u64,
     /// The nodes that are views.
     pub views: u64,
+    /// The memory peak.
+    pub peak: MemoryPeak,
 }
 
 impl Snapshot {
     pub(crate) fn of(model: &Model) -> Self {
-        let mut snapshot = Snapshot::default();
+        let mut snapshot = Snapshot { peak: MemoryPeak::of(model), ..Snapshot::default() };
         let mut operators = FxHashMap::default();
         for graph in model.graphs() {
             for node in graph.nodes().filter(|node| node.op() != Op::Constant) {

@@ -81,10 +81,11 @@ impl fmt::Display for Summary {
         rows.push(row("in place", &|s| s.in_place.to_string()));
         rows.push(row("views", &|s| s.views.to_string()));
         rows.push(row("weights", &|s| size(s.weight_bytes)));
+        rows.push(row("memory peak", &|s| size(s.peak.bytes)));
         write!(f, "{}", Table(rows))?;
         if !self.devices.is_empty() {
             write!(f, "\n{}", devices::table(&self.devices))?;
         }
-        self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))
+        self.after.peak.assumption.iter().chain(&self.notes).try_for_each(|note| writeln!(f, "{note}"))
     }
 }

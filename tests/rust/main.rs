@@ -1,6 +1,7 @@
 //! The tests that use only the public API and the command. They are one binary, to link once.
 
 mod builder;
+mod command;
 mod devices;
 mod files;
 mod filetests;

@@ -91,6 +91,15 @@ impl<'m> Liveness<'m> {
         self.peak().map_or(0, |peak| peak.bytes)
     }
 
+    /// Each stay of a value in memory: its slot, its device, and its steps.
+    pub fn lives(&self) -> impl Iterator<Item = (Slot, u32, std::ops::RangeInclusive<usize>)> {
+        let step = |moment: u32| self.timeline.ends.partition_point(|&last| last < moment);
+        self.timeline.lives.iter().map(move |life| {
+            let (slot, device) = self.slots[life.slot];
+            (slot, device, step(life.first)..=step(life.last))
+        })
+    }
+
     /// The values that are live at a peak with their bytes, largest first. One that lies within another is
     /// left out.
     pub fn values_at(&self, peak: &Peak) -> Vec<(Value<'m>, u64)> {

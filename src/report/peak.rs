@@ -1,0 +1,93 @@
+//! The memory peak of a model: how high, at which node, and what is live there.
+
+use indexmap::IndexSet;
+use serde::Serialize;
+
+use super::table::size;
+use crate::analysis::liveness::Liveness;
+use crate::analysis::sizes::{NOMINAL_DIM, Sizes};
+use crate::ir::{Dim, Model, Value};
+
+/// The most values that a peak lists.
+const MOST_LISTED: usize = 100;
+
+/// The most memory that inputs, outputs and intermediates take at once on one device, in the model's
+/// order and with its aliases. Weights and kernel scratch do not count.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct MemoryPeak {
+    /// The live bytes.
+    pub bytes: u64,
+    /// The device.
+    pub device: u32,
+    /// The index of the node in the main graph.
+    pub step: usize,
+    /// The node's name, or its operator and output.
+    pub node: String,
+    /// The largest values that are live there, 100 at most.
+    pub values: Vec<ValueSummary>,
+    /// What the figure assumes, if some sizes are neither fixed nor bounded.
+    pub assumption: Option<String>,
+    /// The live bytes on that device at each node.
+    #[serde(skip)]
+    pub(super) by_step: Vec<u64>,
+}
+
+/// A value's name, type and size.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ValueSummary {
+    /// The name.
+    pub name: String,
+    /// The type, such as `float[batch,3]`.
+    #[serde(rename = "type")]
+    pub ty: String,
+    /// The size, if it is known.
+    pub bytes: Option<u64>,
+}
+
+impl ValueSummary {
+    pub(super) fn of(value: Value, bytes: Option<u64>) -> Self {
+        ValueSummary { name: value.name().to_string(), ty: value.ty().to_string(), bytes }
+    }
+
+    pub(super) fn row(&self) -> Vec<String> {
+        vec![format!("  {}", self.name), self.ty.clone(), self.bytes.map_or(String::new(), size)]
+    }
+}
+
+impl MemoryPeak {
+    pub(super) fn of(model: &Model) -> Self {
+        let liveness = Liveness::of(model.main(), &|node| node.alias(), &Sizes::nominal(model));
+        let Some(peak) = liveness.peak() else { return MemoryPeak::default() };
+        let values = liveness.values_at(&peak).into_iter().take(MOST_LISTED);
+        MemoryPeak {
+            bytes: peak.bytes,
+            device: peak.device,
+            step: peak.step,
+            node: peak.node.map(|node| node.label()).unwrap_or_default(),
+            values: values.map(|(value, bytes)| ValueSummary::of(value, Some(bytes))).collect(),
+            assumption: assumption(model),
+            by_step: liveness.by_step(peak.device),
+        }
+    }
+}
+
+fn assumption(model: &Model) -> Option<String> {
+    let bounds = &model.header.assumptions.max_dims;
+    let is_open = |dim: &&Dim| dim.upper_bound(bounds).is_none();
+    let open = model.main().inputs().flat_map(|input| input.shape().unwrap_or_default()).filter(is_open);
+    let names: IndexSet<String> = open.map(Dim::to_string).collect();
+    if !names.is_empty() {
+        let names = Vec::from_iter(names.into_iter().take(6)).join(", ");
+        return Some(format!(
+            "The peak takes each open dimension ({names}) as {NOMINAL_DIM}; set them with --dim, --max-dim or --input-shape."
+        ));
+    }
+    let has_open_size =
+        |value: Value| value.shape().is_none_or(|shape| shape.iter().any(|dim| is_open(&dim)));
+    let sentence = || {
+        format!("Some sizes are known only at run time; the peak takes such a dimension as {NOMINAL_DIM}.")
+    };
+    model.main().values().any(has_open_size).then(sentence)
+}

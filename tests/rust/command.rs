@@ -1,0 +1,175 @@
+//! The command as users meet it: options, spellings, messages and exit statuses.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::Value as Json;
+use tempfile::TempDir;
+
+use crate::support::{ROOT, Ran, onnxprep, with_header};
+
+const MODEL: &str = r#"g (float[N,4] "x:0", float[N,4] z) => (float[N,4] y) <float four = {4}> {
+    two = Sqrt(four)
+    same = Identity("x:0")
+    [sum] h = Add(same, z)
+    [scale] y = Mul(h, two)
+}"#;
+
+fn folder_with(model: &str) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("in.onnxtxt"), with_header(model)).unwrap();
+    folder
+}
+
+fn run(folder: &TempDir, line: &str) -> Ran {
+    onnxprep(folder.path(), line.split_whitespace())
+}
+
+fn result(options: &str) -> String {
+    let folder = folder_with(MODEL);
+    let ran = run(&folder, &format!("in.onnxtxt out.onnxtxt {options}"));
+    assert_eq!(ran.status, 0, "{}", ran.stderr);
+    fs::read_to_string(folder.path().join("out.onnxtxt")).unwrap()
+}
+
+#[test]
+fn the_peers_spellings_mean_the_same_as_ours() {
+    let pairs = [
+        ("--overwrite-input-shape x:0:2,4 z:2,4", "--dim N=2"),
+        ("--input-shapes z:2,4 --no-shape-infer", "--input-shape x:0:2,4 --skip shapes"),
+        ("--skip-constant-folding --skip-shape-inference", "--skip fold,shapes"),
+        ("--outputs h y --include-subgraph", "--outputs h,y"),
+    ];
+    for (theirs, ours) in pairs {
+        assert_eq!(result(theirs), result(ours));
+        assert_ne!(result(theirs), result(""));
+    }
+    assert_eq!(run(&folder_with(MODEL), "--outputs h in.onnxtxt out.onnx").status, 0);
+}
+
+#[test]
+fn a_wrong_option_is_answered_with_the_models_own_names() {
+    let cases = [
+        ("--dim M=1", r#"there is no dimension "M"; the inputs have "N""#),
+        ("--dim N=1 --dim N=2", r#"the dimension "N" is given two sizes"#),
+        ("--input-shape x:1,4", r#"there is no input "x"; the model's inputs are "x:0", "z""#),
+        ("--input-shape z:4", "is float[N,4], and cannot take the shape [4]: it has 2 dimensions, not 1"),
+        ("--input-shape z:1,5", "a fixed size cannot be changed"),
+        ("--keep sam", r#"there is no value "sam"; the model has "same""#),
+        ("--memory-budget min --skip tile", r#"a memory budget needs the pass "tile""#),
+    ];
+    for (options, message) in cases {
+        let folder = folder_with(MODEL);
+        let ran = run(&folder, &format!("in.onnxtxt out.onnx {options}"));
+        assert!(
+            ran.status == 1 && ran.stderr.starts_with("error: in.onnxtxt: ") && ran.stderr.contains(message),
+            "{}",
+            ran.stderr
+        );
+        assert!(!folder.path().join("out.onnx").exists());
+    }
+}
+
+#[test]
+fn wrong_usage_exits_with_2() {
+    for line in [
+        "",
+        "rewrit in.onnxtxt out.onnx",
+        "in.onnxtxt",
+        "in.onnxtxt o.onnx --passes fuze",
+        "in.onnxtxt o.onnx --dim N",
+    ] {
+        assert_eq!(run(&folder_with(MODEL), line).status, 2, "{line}");
+    }
+}
+
+#[test]
+fn a_report_that_cannot_be_written_leaves_no_result() {
+    let folder = folder_with(MODEL);
+    assert_eq!(run(&folder, "in.onnxtxt out.onnx --report nowhere/report.json").status, 1);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn the_summary_and_the_report_give_the_peak_before_and_after() {
+    let folder = folder_with(MODEL);
+    let ran = run(&folder, "in.onnxtxt out.onnx --dim N=64 --donate-inputs --report report.json");
+    let peak = ran.stdout.lines().find(|line| line.starts_with("memory peak")).unwrap();
+    assert_eq!(peak.split_whitespace().collect::<Vec<_>>()[2..], ["3.0", "KiB", "2.0", "KiB"]);
+    let report: Json = serde_json::from_slice(&fs::read(folder.path().join("report.json")).unwrap()).unwrap();
+    assert_eq!((&report["before"]["nodes"], &report["after"]["nodes"]), (&4.into(), &2.into()));
+    assert_eq!(report["after"]["peak"]["bytes"], 2048);
+    assert_eq!(report["remarks"][0]["pass"], "fold");
+}
+
+#[test]
+fn inspect_names_the_peak_and_what_is_live_there() {
+    let folder = folder_with(
+        "g (float[N,4] x) => (float[N,1] y) <int64[1] last = {1}> {
+            [wide] w = Concat<axis = 1>(x, x, x)
+            y = ReduceSum(w, last)
+        }",
+    );
+    let found: Json =
+        serde_json::from_str(&run(&folder, "inspect in.onnxtxt --json --max-dim N=10").stdout).unwrap();
+    let peak = &found["peak"];
+    assert_eq!(
+        (&peak["bytes"], &peak["node"], &peak["assumption"]),
+        (&640.into(), &"wide".into(), &Json::Null)
+    );
+    assert_eq!((&peak["values"][0]["name"], &peak["values"][1]["bytes"]), (&"w".into(), &160.into()));
+    assert!(run(&folder, "inspect in.onnxtxt").stdout.contains("each open dimension (N) as 64"));
+}
+
+#[test]
+fn control_characters_in_names_do_not_reach_the_terminal() {
+    let folder = folder_with(&MODEL.replace("x:0", "x\u{1b}[2J"));
+    for line in ["inspect in.onnxtxt", "in.onnxtxt out.onnx --keep nothing"] {
+        let ran = run(&folder, line);
+        let shown = ran.stdout + &ran.stderr;
+        assert!(shown.contains(r"x\u{1b}[2J") && !shown.contains('\u{1b}'), "{shown}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_is_no_failure_and_a_pipe_gets_no_progress() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut command = Command::new(env!("CARGO_BIN_EXE_onnxprep"));
+    let output = command.arg("passes").stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty());
+}
+
+#[test]
+fn completions_come_from_the_command() {
+    assert!(run(&folder_with(MODEL), "completions bash").stdout.contains("--memory-budget"));
+}
+
+#[test]
+fn the_manual_lists_every_option_and_every_rule() {
+    let read = |page: &str| fs::read_to_string(Path::new(ROOT).join("docs").join(page)).unwrap();
+    let (commands, folder) = (read("commands.md"), folder_with(MODEL));
+    for command in ["rewrite", "passes", "inspect", "plan", "run", "verify", "split"] {
+        let help = run(&folder, &format!("{command} --help")).stdout;
+        let words = help.split(|c: char| !c.is_ascii_alphanumeric() && c != '-');
+        for flag in words.filter(|word| word.starts_with("--") && *word != "--help") {
+            assert!(commands.contains(flag), "docs/commands.md lacks {flag}");
+        }
+    }
+
+    let rows = onnxprep::passes().iter().flat_map(|pass| {
+        pass.rules()
+            .map(|(rule, summary)| format!("| `{}/{rule}` | {} |\n", pass.name, summary.replace('|', "\\|")))
+    });
+    let table = format!("| Rule | What it does |\n|---|---|\n{}", rows.collect::<String>());
+    let page = read("passes.md");
+    let (start, _) = page.split_once("| Rule |").unwrap();
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(Path::new(ROOT).join("docs/passes.md"), start.to_owned() + &table).unwrap();
+    }
+    assert!(
+        read("passes.md").ends_with(&table),
+        "docs/passes.md is out of date: run this test with UPDATE_DOCS=1"
+    );
+}
