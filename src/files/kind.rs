@@ -9,7 +9,7 @@ const SIGNATURES: &[(usize, &[u8], &str)] = &[
     (
         0,
         b"PK\x03\x04",
-        "a zip archive, such as a PyTorch checkpoint. Unpack it, or export the model with `torch.onnx.export`",
+        "a zip archive, such as a PyTorch checkpoint. Unpack it, or export with `torch.onnx.export`",
     ),
     (
         0,

@@ -37,7 +37,8 @@ impl DataFiles {
         let offset = number(entries, "offset")?.unwrap_or(0);
         if let Some(length) = number(entries, "length")?.filter(|&length| length != size && length != 0) {
             return Err(format!(
-                "its type and shape need {size} bytes, but its range in {location:?} has {length}. Export the model again"
+                "its type and shape need {size} bytes, but its range in {location:?} has {length}. \
+                 Export the model again"
             ));
         }
         let file = self.file(&location)?;
@@ -49,8 +50,8 @@ impl DataFiles {
             _ => Err(match foreign_kind(&file.bytes) {
                 Some(kind) => format!("its data file {location:?} is {kind}"),
                 None => format!(
-                    "its data file {location:?} is truncated: it has {held} bytes, and the tensor takes {size} \
-                     from offset {offset}. Download or copy that file again"
+                    "its data file {location:?} is truncated: it has {held} bytes, and the tensor takes \
+                     {size} from offset {offset}. Download or copy that file again"
                 ),
             }),
         }
@@ -59,7 +60,7 @@ impl DataFiles {
     fn file(&mut self, location: &Path) -> Result<&Mapped, String> {
         if !self.files.contains_key(location) {
             let folder = self.folder.as_ref().ok_or_else(|| {
-                format!("its data is in the external file {location:?}. Give the model by its path, so that this can be found")
+                format!("its data is in the external file {location:?}. Give the model by its path")
             })?;
             let path = folder.join(location);
             if fs::metadata(&path).is_ok_and(|metadata| !metadata.is_file()) {

@@ -6,11 +6,11 @@ import subprocess
 import sys
 
 import numpy as np
-import onnx
 import pytest
-from onnx import numpy_helper
-
 from support import COMMAND, parse
+
+import onnx
+from onnx import numpy_helper
 
 
 def save(path, external):

@@ -3,11 +3,11 @@
 import re
 
 import numpy as np
-import onnx
 import onnxruntime as ort
 import pytest
-
 from support import assert_same, parse, rewrite, run
+
+import onnx
 
 X = np.linspace(-3, 3, 24, dtype=np.float32).reshape(4, 6)
 
@@ -109,7 +109,9 @@ def assert_runs(expected, path):
 def test_operators_compute_what_the_standard_ones_do(case, tmp_path):
     opset, outputs, weights, nodes = CASES[case]
     head = f"g (float[4,6] x) => ({outputs}) <{weights}>"
-    path = rewrite(parse(f"{head} {{ {nodes.replace('@', 'onnxprep.')} }}", opset), tmp_path, "--passes", "none")
+    path = rewrite(
+        parse(f"{head} {{ {nodes.replace('@', 'onnxprep.')} }}", opset), tmp_path, "--passes", "none"
+    )
     assert onnx.load(path).functions
     assert_runs(run(parse(f"{head} {{ {standard(nodes)} }}", opset), {"x": X}), path)
 

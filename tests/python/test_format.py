@@ -3,12 +3,12 @@
 import re
 
 import numpy as np
-import onnx
 import pytest
 from google.protobuf import descriptor_pb2
-from onnx import TensorProto, helper, numpy_helper
-
 from support import ROOT, onnxprep, parse, rewrite
+
+import onnx
+from onnx import TensorProto, helper, numpy_helper
 
 ELEMENTS = [code for code in TensorProto.DataType.values() if code != TensorProto.UNDEFINED]
 
@@ -170,7 +170,9 @@ def test_a_round_trip_keeps_every_field(tmp_path):
     assert str(onnx.load(converted(tmp_path / "in.onnx", tmp_path / "out.onnx"))) == str(model)
 
 
-@pytest.mark.parametrize(("annotation", "version", "inputs"), [("", 3, ["x", "w"]), ("<__ipu_number=0>", 10, ["x"])])
+@pytest.mark.parametrize(
+    ("annotation", "version", "inputs"), [("", 3, ["x", "w"]), ("<__ipu_number=0>", 10, ["x"])]
+)
 def test_weights_are_inputs_only_in_ir_3(annotation, version, inputs, tmp_path):
     model = parse(f"g (float[2] x, float[2] w = {{1, 2}}) => (float[2] y) {{ y = Add{annotation}(x, w) }}", 8)
     model.ir_version = 3

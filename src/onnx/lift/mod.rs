@@ -109,7 +109,7 @@ fn opsets(imports: Vec<OperatorSetIdProto>) -> Result<Vec<Opset>, String> {
         imports.into_iter().map(|import| (domain_name(import.domain), import.version.unwrap_or(0))).collect();
     match versions.shift_remove(domain::DOMAIN.as_bytes()) {
         Some(version) if version != domain::VERSION => Err(format!(
-            "the model uses version {version} of the {} domain, and this program knows version {}. Update onnxprep",
+            "the model uses version {version} of the {} domain, and only {} is known. Update onnxprep",
             domain::DOMAIN,
             domain::VERSION
         )),

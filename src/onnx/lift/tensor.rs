@@ -75,7 +75,9 @@ impl Tensors<'_> {
             (TensorData::Raw(blob), size, held, "bytes")
         };
         Tensor::from_data(element, &dims, data).ok_or_else(|| {
-            format!("it is {element}{dims:?}, which needs {wanted} {unit}, and it holds {held}. Export the model again")
+            format!(
+                "it is {element}{dims:?}, which needs {wanted} {unit}, and it holds {held}. Export it again"
+            )
         })
     }
 

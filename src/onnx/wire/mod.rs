@@ -1,4 +1,4 @@
-//! ONNX's protobuf encoding: the generated types, and a reader and a writer that leave weights where they are.
+//! ONNX's protobuf encoding: the generated types, and a reader and a writer that leave weights in place.
 
 mod reader;
 mod writer;
