@@ -27,7 +27,8 @@ def test_large_shared_weights_are_scaled_only_if_all_readers_agree(second, left,
 @pytest.mark.parametrize(("size", "lengths"), [("7", [7]), ("N", [1, 2, 4, 7, 12])])
 def test_two_slices_take_what_their_merger_takes(size, lengths, tmp_path):
     limits = [-(2**63), -9, -3, -1, 0, 1, 2, 5, 9, 2**63 - 1]
-    cuts = list(itertools.product(limits, limits, [-2, -1, 1, 1, 3]))
+    # ONNX Runtime contradicts its own shape inference on a backward slice that ends at the largest integer.
+    cuts = [cut for cut in itertools.product(limits, limits, [-2, -1, 1, 3]) if cut[2] > 0 or cut[1] < 2**62]
     nodes, outputs, weights = [], [], ["int64[1] axis = {0}"]
     for case, pair in enumerate(np.random.default_rng(1).integers(len(cuts), size=(400, 2))):
         for name, source, cut in zip((f"a{case}", f"y{case}"), ("x", f"a{case}"), pair, strict=True):

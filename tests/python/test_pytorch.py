@@ -30,6 +30,12 @@ def columns(x):
     return out
 
 
+def bordered(x):
+    out = x.new_zeros(x.shape[0], 8, 5)
+    out[:, 1:7] = x
+    return out
+
+
 def gradients(x):
     shape, aten = [x.shape[0], 7, 5], torch.ops.aten
     return aten.slice_backward(x, shape, 1, 0, 6, 1) + aten.slice_backward(x[:, :1], shape, 1, 6, 7, 1)
@@ -61,6 +67,11 @@ def test_assignments_become_one_concat(function, pads, dynamo, tmp_path):
     left = rewritten_operators(function, tmp_path, dynamo=dynamo)
     assert not {"ScatterND", "ScatterElements", "Transpose", "Add"} & set(left)
     assert (left.count("Concat"), left.count("Pad")) == (1, pads)
+
+
+def test_indices_that_depend_on_the_batch(tmp_path):
+    left = rewritten_operators(bordered, tmp_path, batch=3, dynamo=False, dynamic_axes={"x": {0: "N"}})
+    assert left == ["Pad"]
 
 
 def test_gradients_of_slices_become_one_concat_for_any_batch(tmp_path):

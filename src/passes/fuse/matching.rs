@@ -101,6 +101,12 @@ pub(super) fn with_number(node: Node) -> Option<(usize, f64)> {
     [1, 0].into_iter().find_map(|slot| Some((1 - slot, number_in(node, slot)?)))
 }
 
+/// The first of these indices, if each is one more than the last.
+pub(super) fn range_start(indices: &[i64]) -> Option<i64> {
+    let counts_up = indices.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
+    indices.first().copied().filter(|_| counts_up)
+}
+
 /// The limits of a floating-point type.
 pub(super) struct Precision {
     pub epsilon: f64,

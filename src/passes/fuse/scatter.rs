@@ -2,10 +2,10 @@
 //! a `Pad` or a `Concat`.
 
 use super::canvas::{Canvas, Piece, Region, is_zeros};
-use super::matching::{fed_by, followed_by, giving, replacing};
-use super::reshapes::reshape_to;
+use super::matching::{fed_by, followed_by, giving, range_start, replacing};
+use super::reshapes::{is_reshaping, reshape_to};
 use crate::edit::{Patch, Wire};
-use crate::ir::{Dim, ElementType, Node, Op};
+use crate::ir::{Dim, ElementType, Node, Op, Value};
 use crate::ops::{Call, axis_in};
 use crate::passes::rules::{Action, Rule, Site};
 
@@ -45,6 +45,49 @@ fn box_of_points(call: &Call, shape: &[Dim]) -> Option<Region> {
         (region.start[axis], region.shape[axis]) = (first[axis], (last[axis] - first[axis] + 1).into());
     }
     Some(region)
+}
+
+/// The box of a `ScatterND` whose indices are a `Concat` of one broadcast range for each axis. They stay
+/// so where they are too large to compute, or where a size is not fixed.
+fn box_of_grid(scatter: Node, shape: &[Dim]) -> Option<Region> {
+    let concat = scatter.input(1)?.produced_by(Op::Concat)?;
+    let (_, grid) = concat.output(0)?.shape()?.split_last()?;
+    if Call::of(concat).axis(0)? != grid.len()
+        || concat.inputs().len() != grid.len()
+        || grid.len() > shape.len()
+    {
+        return None;
+    }
+    let mut region = Region::whole(shape);
+    for (axis, coordinate) in concat.inputs().enumerate() {
+        region.start[axis] = first_coordinate(coordinate?, grid, axis)?;
+        region.shape[axis] = grid[axis].clone();
+    }
+    Some(region)
+}
+
+/// Where a tensor of the shape `[grid..., 1]` starts, if it counts up along `axis` and varies along no other.
+fn first_coordinate(coordinate: Value, grid: &[Dim], axis: usize) -> Option<i64> {
+    fn before_reshape(value: Value<'_>) -> Option<Value<'_>> {
+        value.producer().filter(|&node| is_reshaping(node))?.input(0)
+    }
+    coordinate.shape().filter(|shape| shape.split_last() == Some((&1.into(), grid)))?;
+    let spread = before_reshape(coordinate).filter(|value| value.shape() == Some(grid)).unwrap_or(coordinate);
+    let line = spread.produced_by(Op::Expand).map_or(Some(spread), |expand| expand.input(0))?;
+    let (dims, place) = (line.shape()?, spread.rank()? - 1 - axis);
+    let is_along_axis = dims.iter().rev().enumerate().all(|(back, dim)| back == place || *dim == 1);
+    if !is_along_axis || Dim::product(dims) != grid[axis] {
+        return None;
+    }
+    let start = match line.ints() {
+        Some(indices) => range_start(&indices)?,
+        None => {
+            let range = before_reshape(line).unwrap_or(line).produced_by(Op::Range)?;
+            range.input(2)?.ints().filter(|step| *step == [1])?;
+            *range.input(0)?.ints()?.first()?
+        }
+    };
+    (start >= 0).then_some(start)
 }
 
 /// The box that a `ScatterElements` writes, if its indices count up along its axis and vary along no other.
@@ -96,8 +139,10 @@ fn scatter(site: &Site) -> Option<Patch> {
     if is_opaque && updates.ty().count() != data.ty().count() {
         return None;
     }
-    let region =
-        if node.op() == Op::ScatterND { box_of_points(&call, shape) } else { box_of_elements(&call, shape) };
+    let region = match node.op() {
+        Op::ScatterND => box_of_points(&call, shape).or_else(|| box_of_grid(node, shape)),
+        _ => box_of_elements(&call, shape),
+    };
     let whole = Region::whole(shape);
     let region = site
         .need(region.filter(|region| whole.contains(region)), "the indices are not those of one fixed box")?;

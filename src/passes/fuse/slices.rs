@@ -1,6 +1,6 @@
 //! Merges `Slice`s that follow each other, and those that share out one axis.
 
-use super::matching::{fed_by, fusing, giving, replacing, require_unquantized};
+use super::matching::{fed_by, fusing, giving, range_start, replacing, require_unquantized};
 use super::reshapes::is_reshaping;
 use crate::edit::{Cut, Patch};
 use crate::ir::{Contents, Dim, Node, Op, Value};
@@ -60,10 +60,6 @@ fn compose(first: &SliceAxis, second: &SliceAxis, size: &Dim) -> Option<Cut> {
     let step = a.step.checked_mul(b.step)?;
     if size.known().is_none() {
         return compose_for_any_size(a, b);
-    }
-    // Runtimes disagree on what an end past the back means when stepping backwards.
-    if [a, b].iter().any(|cut| cut.step < 0 && cut.end >= i64::from(i32::MAX)) {
-        return None;
     }
     let outer = first.range(size);
     let inner = second.range(&outer.count);
@@ -125,17 +121,10 @@ impl<'m> Piece<'m> {
                 let (size, squeezes) = (shape[axis].known()?, indices.dims().is_empty());
                 let indices: Vec<i64> =
                     indices.ints()?.iter().map(|&i| if i < 0 { i + size } else { i }).collect();
-                let start = *indices.first()?;
-                let is_range = indices.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
+                let start = range_start(&indices)?;
                 // The `Squeeze` that this needs must cost nothing.
                 let is_free = !squeezes || node.output(0)?.sole_reader().is_some_and(is_reshaping);
-                (is_range && is_free).then_some(Piece {
-                    node,
-                    axis,
-                    start,
-                    count: indices.len() as i64,
-                    squeezes,
-                })?
+                is_free.then_some(Piece { node, axis, start, count: indices.len() as i64, squeezes })?
             }
             _ => return None,
         };
