@@ -13,6 +13,8 @@
 mod layout;
 mod paths;
 mod promises;
+#[cfg(test)]
+mod tests;
 
 use indexmap::IndexMap;
 
