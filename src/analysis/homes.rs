@@ -15,6 +15,7 @@ pub(crate) const DESTINATION_DEVICES: &str = "destination_devices";
 pub(crate) struct Homes {
     nodes: SecondaryMap<NodeId, u32>,
     values: SecondaryMap<ValueId, Home>,
+    is_partial: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -50,6 +51,11 @@ impl Homes {
         self.placed(value).unwrap_or(0)
     }
 
+    /// Whether devices or copies are missing, so that another order of the nodes may give other homes.
+    pub fn is_partial(&self) -> bool {
+        self.is_partial
+    }
+
     fn placed(&self, value: Value) -> Option<u32> {
         match self.values[value.id()] {
             Home::Open => None,
@@ -77,6 +83,7 @@ impl Homes {
         let inherited = || node.reads().find_map(|value| self.placed(value));
         let device = node.annotations().device.or(holder).or_else(inherited).unwrap_or(0);
         self.nodes[node.id()] = device;
+        self.is_partial |= node.annotations().device.is_none() && device != 0;
         node.inputs().flatten().for_each(|input| self.read(input, device));
         node.subgraphs().for_each(|body| self.visit(body, Some(device)));
         node.outputs().flatten().for_each(|output| self.values[output.id()] = Home::On(device));
@@ -96,6 +103,7 @@ impl Homes {
         if !value.is_weight() && !matches!(self.values[value.id()], Home::On(_)) {
             self.values[value.id()] = Home::On(device);
         }
+        self.is_partial |= self.placed(value).is_some_and(|home| home != device);
     }
 }
 

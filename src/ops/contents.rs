@@ -22,7 +22,11 @@ pub(super) enum Follow {
 
 pub(super) fn with_contents(info: &OpInfo, call: &Call, types: Vec<Type>) -> Vec<Facts> {
     let is_small = |ty: &Type| count(ty).is_some_and(|count| count <= LARGEST_RESULT);
-    let known = if call.op == Op::Constant || types.iter().all(is_small) {
+    let known = if call.op == Op::DeviceCopy {
+        let copied =
+            |input: &Option<&Facts>| input.filter(|facts| is_small(&facts.ty)).map(|it| it.contents.clone());
+        Some(call.inputs.iter().map(|input| copied(input).unwrap_or_default()).collect())
+    } else if call.op == Op::Constant || types.iter().all(is_small) {
         computed(info, call, &types).or_else(|| followed(info, call, &types))
     } else {
         None

@@ -30,7 +30,13 @@ impl fmt::Debug for Generated {
 
 /// The same cases on every run.
 pub fn config(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        max_shrink_iters: 64,
+        ..Config::default()
+    }
 }
 
 /// Models with any mix of features.
@@ -46,12 +52,17 @@ pub fn models() -> impl Strategy<Value = Generated> {
 
 /// A failing model shrinks to fewer nodes.
 pub fn models_with(features: Features) -> impl Strategy<Value = Generated> {
-    (1..40usize, any::<u64>().no_shrink()).prop_map(move |(steps, seed)| Generated(model(seed, steps, features)))
+    (1..40usize, any::<u64>().no_shrink())
+        .prop_map(move |(steps, seed)| Generated(model(seed, steps, features)))
 }
 
 /// Each step adds a node or a few to the main graph.
 pub fn model(seed: u64, steps: usize, features: Features) -> String {
-    let shape = Shape { batches: usize::from(features.symbolic), rows: if features.symbolic { 0 } else { 4 }, columns: 4 };
+    let shape = Shape {
+        batches: usize::from(features.symbolic),
+        rows: if features.symbolic { 0 } else { 4 },
+        columns: 4,
+    };
     let visible = ["x", "z"].map(|name| (name.to_owned(), shape)).into();
     let mut writer = Writer { state: seed, features, visible, ..Writer::default() };
     writer.write_steps(steps);
@@ -120,7 +131,8 @@ struct Writer {
 
 impl Writer {
     fn below(&mut self, limit: usize) -> usize {
-        self.state = self.state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        self.state =
+            self.state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (((self.state >> 32) * limit as u64) >> 32) as usize
     }
 
@@ -149,7 +161,8 @@ impl Writer {
     }
 
     fn weight(&mut self, rows: usize, columns: usize) -> String {
-        let items: Vec<String> = (0..rows * columns).map(|_| format!("{:.2}", self.below(9) as f32 / 8.0 - 0.5)).collect();
+        let items: Vec<String> =
+            (0..rows * columns).map(|_| format!("{:.2}", self.below(9) as f32 / 8.0 - 0.5)).collect();
         let name = self.fresh("w");
         self.weights.push(format!("float[{rows},{columns}] {name} = {{{}}}", items.join(",")));
         name
@@ -219,7 +232,8 @@ impl Writer {
             _ => self.pick(|other| [*shape, row, Shape { columns: 1, ..*shape }].contains(&other))?.0,
         };
         let operator = self.one_of(&["Add", "Sub", "Mul", "Max", "Sum"]);
-        let operands = if self.below(2) == 0 { format!("{name}, {other}") } else { format!("{other}, {name}") };
+        let operands =
+            if self.below(2) == 0 { format!("{name}, {other}") } else { format!("{other}, {name}") };
         Some(self.node(&format!("{operator}({operands})"), &[*shape]))
     }
 
@@ -228,7 +242,10 @@ impl Writer {
         let (call, result) = match self.below(4) {
             0 => (format!("ReduceMean({name}, {})", self.integers(&[0])), Shape::fixed(1, shape.columns)),
             1 => (format!("ReduceMax({name}, {})", self.integers(&[1])), Shape { columns: 1, ..*shape }),
-            _ => (format!("MatMul({name}, {})", self.weight(shape.columns, columns)), Shape { columns, ..*shape }),
+            _ => (
+                format!("MatMul({name}, {})", self.weight(shape.columns, columns)),
+                Shape { columns, ..*shape },
+            ),
         };
         Some(self.node(&call, &[result]))
     }
@@ -268,7 +285,10 @@ impl Writer {
             }
             2 => (slice(-(length as i64), i64::MAX, 0), vec![Shape::fixed(length, columns)]),
             3 if columns > 1 => (slice(1, i64::MAX, 1), vec![Shape { columns: columns - 1, ..*shape }]),
-            4 => (format!("Gather({name}, {})", self.integers(&[start as i64])), vec![Shape::fixed(1, columns)]),
+            4 => (
+                format!("Gather({name}, {})", self.integers(&[start as i64])),
+                vec![Shape::fixed(1, columns)],
+            ),
             _ => (slice(start as i64, (start + length) as i64, 0), vec![Shape::fixed(length, columns)]),
         };
         Some(self.node(&call, &results))
@@ -282,7 +302,9 @@ impl Writer {
                 _ => (other.batches, other.rows) == (shape.batches, shape.rows),
             })?;
             result = match axis {
-                0 => Shape { batches: result.batches + part.batches, rows: result.rows + part.rows, ..result },
+                0 => {
+                    Shape { batches: result.batches + part.batches, rows: result.rows + part.rows, ..result }
+                }
                 _ => Shape { columns: result.columns + part.columns, ..result },
             };
             write!(operands, ", {other}").unwrap();
@@ -301,10 +323,14 @@ impl Writer {
     }
 
     fn write_loop(&mut self, (name, shape): &Matrix) -> String {
-        let [count, on, more, carried, body] = ["count", "on", "more", "v", "body"].map(|stem| self.fresh(stem));
+        let [count, on, more, carried, body] =
+            ["count", "on", "more", "v", "body"].map(|stem| self.fresh(stem));
         let (text, result) = self.body(Some((carried.clone(), *shape)), &[*shape]);
-        let header = format!("{body} (int64 {count}, bool {on}, {shape} {carried}) => (bool {more}, {result})");
-        let call = format!("Loop(trips, \"\", {name}) <body = {header} {{\n    {more} = Identity({on})\n{text}  }}>");
+        let header =
+            format!("{body} (int64 {count}, bool {on}, {shape} {carried}) => (bool {more}, {result})");
+        let call = format!(
+            "Loop(trips, \"\", {name}) <body = {header} {{\n    {more} = Identity({on})\n{text}  }}>"
+        );
         self.node(&call, &[*shape])
     }
 

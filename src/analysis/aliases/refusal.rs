@@ -20,7 +20,8 @@ pub(crate) enum Refusal<'m> {
     SharedOperand(Value<'m>),
     /// The value has a reader that depends on the node.
     ReadLater(Node<'m>),
-    Priorities(Node<'m>),
+    Annotated(Node<'m>),
+    Unplaced(Node<'m>),
     RaisesPeak(Node<'m>),
     /// A view that would keep this larger overwrite from happening.
     Blocks(Node<'m>),
@@ -45,7 +46,12 @@ impl fmt::Display for Refusal<'_> {
             Refusal::Overwritten(value) => write!(f, "another node overwrites {value}"),
             Refusal::SharedOperand(value) => write!(f, "another operand overlaps {value}"),
             Refusal::ReadLater(node) => write!(f, "{node} reads that memory, and must run later"),
-            Refusal::Priorities(node) => write!(f, "running {node} first would go against a priority"),
+            Refusal::Annotated(node) => {
+                write!(f, "running {node} first would go against a priority or an exclusion")
+            }
+            Refusal::Unplaced(node) => {
+                write!(f, "running {node} first could change devices; run the pass place")
+            }
             Refusal::RaisesPeak(node) => write!(f, "running {node} first would raise the memory peak"),
             Refusal::Blocks(node) => write!(f, "{node} saves more by overwriting that memory"),
             Refusal::TooMuchWork => write!(f, "too many nodes would have to be examined"),

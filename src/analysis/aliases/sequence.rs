@@ -8,7 +8,6 @@ use super::Refusal;
 use super::allowance::Allowance;
 use super::flow::Flow;
 use crate::analysis::homes::Homes;
-use crate::ir::{Node, Op, Value};
 use crate::solve::order::{Problem, Timeline};
 
 pub(super) struct Sequence<'a, 'm> {
@@ -91,27 +90,26 @@ impl<'a, 'm> Sequence<'a, 'm> {
         }
 
         let last = self.flow.node(nodes[nodes.len() - 1]);
-        if !self.is_free_to_move(window.clone()) {
-            return Err(Refusal::Priorities(last));
+        if self.homes.is_partial() {
+            return Err(Refusal::Unplaced(last));
+        }
+        if !self.may_reorder(window.clone()) {
+            return Err(Refusal::Annotated(last));
         }
         let is_moved =
             [must_follow, may_follow].iter().any(|follows| self.try_order(window.start, &nodes, follows));
         if is_moved { Ok(()) } else { Err(Refusal::RaisesPeak(last)) }
     }
 
-    /// Whether the order within the window decides nothing else: not which priority comes first, and
-    /// not the device on which an input arrives.
-    fn is_free_to_move(&self, window: Range<usize>) -> bool {
+    /// Whether no order of the window passes a node that excludes scheduling, or runs a node while one of
+    /// a higher priority is ready.
+    fn may_reorder(&self, window: Range<usize>) -> bool {
         let nodes = self.nodes(window.start..self.flow.nodes.len().min(window.end + 1));
         let (inside, next) = nodes.split_at(window.len());
         let priority = |&node: &u32| self.flow.node(node).annotations().priority.unwrap_or(0.0);
-        let claims_input = |node: Node| {
-            let is_input = |value: Value| value.producer().is_none() && !value.is_weight();
-            let is_far = |value: Value| self.homes.value(value) != self.homes.node(node);
-            node.op() != Op::DeviceCopy && node.reads().any(|value| is_input(value) && is_far(value))
-        };
         let own = priority(&inside[0]);
-        inside.iter().all(|node| priority(node) == own && !claims_input(self.flow.node(*node)))
+        let is_pinned = |&node: &u32| self.flow.node(node).annotations().excludes("schedule");
+        inside.iter().all(|node| priority(node) == own && !is_pinned(node))
             && next.iter().all(|node| priority(node) <= own)
     }
 
