@@ -160,7 +160,8 @@ fn rewrite(args: &Args, progress: &Progress) -> Result<(Summary, Option<Verifica
     progress.step("reading");
     let original = Model::load(&args.input)?;
     progress.step("rewriting");
-    let reference = args.check.then(|| original.clone());
+    let reference = args.check.then(|| with_new_interface(&original, &options)).transpose();
+    let reference = reference.map_err(|error| error.in_file(&args.input))?;
     let (model, summary) = original.rewrite(&options).map_err(|error| error.in_file(&args.input))?;
     progress.step("checking");
     let verification = reference.map(|original| original.verify(&model, &VerifyOptions::default()));
@@ -172,6 +173,25 @@ fn rewrite(args: &Args, progress: &Progress) -> Result<(Summary, Option<Verifica
     model.save(&args.output, &args.save_options())?;
     report.map_or(Ok(()), Replacement::commit)?;
     Ok((summary, verification))
+}
+
+/// What the result must agree with: the original, cut and with inputs fixed as the options ask.
+fn with_new_interface(original: &Model, options: &RewriteOptions) -> Result<Model, Error> {
+    if options.inputs.is_empty() && options.outputs.is_empty() && options.input_values.is_empty() {
+        return Ok(original.clone());
+    }
+    let RewriteOptions { inline_functions, inputs, outputs, shapes, input_values, .. } = options.clone();
+    let passes = Some(Vec::new());
+    let only_interface = RewriteOptions {
+        passes,
+        inline_functions,
+        inputs,
+        outputs,
+        shapes,
+        input_values,
+        ..Default::default()
+    };
+    Ok(original.clone().rewrite(&only_interface)?.0)
 }
 
 fn draft_report(path: &Path, model: &Model, summary: &Summary, output: &Path) -> Result<Replacement, Error> {

@@ -22,7 +22,7 @@ use crate::analysis::sizes::Sizes;
 use crate::analysis::storage::Storage;
 use crate::check::aliases;
 use crate::error::{Error, Location, Result};
-use crate::ir::{Alias, Model, Node};
+use crate::ir::{Alias, ElementType, Graph, Model, Node, Op};
 use crate::solve::pack::Effort;
 
 impl Model {
@@ -38,6 +38,7 @@ impl Model {
 }
 
 pub(crate) fn plan_with(model: &Model, effort: Effort) -> Result<Plan> {
+    model.main().with_subgraphs().into_iter().flat_map(Graph::nodes).try_for_each(require_one_condition)?;
     let sizes = Sizes::bounded(model);
     let attempt = |storage: &Storage| {
         let plan = build::plan(model, storage, effort);
@@ -54,6 +55,17 @@ pub(crate) fn plan_with(model: &Model, effort: Effort) -> Result<Plan> {
         outcome = attempt(&build::storage(model, &only_views, &sizes)?);
     }
     outcome.map_err(|fault| Error::internal(Location::NOWHERE, format!("the plan fails its check: {fault}")))
+}
+
+fn require_one_condition(node: Node) -> Result<()> {
+    let Some(ty) = node.input(0).filter(|_| node.op() == Op::If).map(|condition| condition.ty()) else {
+        return Ok(());
+    };
+    let is_boolean = ty.element().is_none_or(|element| element == ElementType::Bool);
+    if is_boolean && ty.count().and_then(|count| count.size()).is_none_or(|count| count == 1) {
+        return Ok(());
+    }
+    Err(Error::invalid(node.location(), format!("its condition must be one bool, and is {ty}")))
 }
 
 /// Whether the plan cannot state the range that the node is a view of.

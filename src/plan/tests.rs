@@ -123,6 +123,13 @@ fn each_device_has_its_own_arena() {
 }
 
 #[test]
+fn a_condition_has_one_element() {
+    assert!(model(&BRANCHES.replace("bool c", "bool[1] c")).plan().is_ok());
+    let error = model(&BRANCHES.replace("bool c", "bool[2] c")).plan().unwrap_err();
+    assert!(error.to_string().contains("must be one bool"));
+}
+
+#[test]
 fn an_unsafe_alias_is_the_models_fault() {
     let early =
         model("(T x) => (T y) { h = Neg(x)  r = onnxprep.ReluInplace<overwrites = 0>(h)  y = Add(r, h) }");

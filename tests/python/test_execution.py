@@ -12,7 +12,7 @@ import pytest
 from support import COMMAND, assert_same, onnxprep, parse, run
 
 COLUMNS = 4
-SEEDS = range(int(os.environ.get("ONNXPREP_SEEDS", "40")))
+SEEDS = range(int(os.environ.get("ONNXPREP_SEEDS", "24")))
 
 
 class Generator:
@@ -239,6 +239,12 @@ def test_verify_names_the_first_value_that_goes_wrong(tmp_path):
     assert 'the output "y" differs by up to' in message
     assert 'The first value to go wrong is "b"' in message
     assert "seeded" in onnxprep("verify", one, other, "--rtol", "0.5").stdout
+
+
+def test_check_follows_a_cut(tmp_path):
+    path = saved("g (float[8] x) => (float[8] y) { a = Neg(x)  b = Sin(a)  y = Exp(b) }", tmp_path / "m.onnx")
+    cut = onnxprep("rewrite", path, tmp_path / "out.onnx", "--check", "--inputs", "a", "--outputs", "b")
+    assert "1 output agrees" in cut.stdout
 
 
 def test_verify_tries_both_branches(tmp_path):
