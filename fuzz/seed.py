@@ -1,0 +1,41 @@
+"""Fills fuzz/corpus with starting inputs made from the filetests. Run `cargo build` first."""
+
+import re
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+COMMAND = ROOT / "target/debug/onnxprep"
+HEADER = '<ir_version: 10, opset_import: ["": 18]>\n'
+ANNOTATIONS = """"onnxprep.donate_inputs": "true", "onnxprep.max_dims": "{\\"N\\": 8}"
+device: 0, priority: 1.5
+device: 1, after: ["a"], stage: 1
+context: 2, exclude: ["inplace"]
+device: 2
+
+__ipu_number = 1, __exclude_patterns = ["InPlace"], __schedule_priority = 2.0
+after: ["b"], after_derived: ["b"]
+"""
+
+
+def corpus(target: str) -> Path:
+    folder = ROOT / "fuzz/corpus" / target
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def main() -> None:
+    files = sorted(ROOT.glob("tests/filetests/*/*.onnxtxt"))
+    cases = [case for file in files for case in re.split(r"^## .*\n", file.read_text(), flags=re.MULTILINE)[1:]]
+    for number, case in enumerate(cases):
+        text = corpus("text") / f"{number}.onnxtxt"
+        text.write_text(case if "<ir_version" in case else HEADER + case)
+        (corpus("pipeline") / str(number)).write_bytes(bytes([number % 128]) + text.read_bytes())
+        passes = ["--passes", "place,inplace" if number % 2 else "none"]
+        subprocess.run([COMMAND, text, corpus("lift") / f"{number}.onnx", *passes], capture_output=True, check=False)
+    (corpus("annotations") / "all").write_text(ANNOTATIONS)
+    subprocess.run([COMMAND, "plan", ROOT / "fuzz/planned.onnxtxt", "-o", corpus("plan") / "plan.json"], check=True)
+
+
+if __name__ == "__main__":
+    main()
