@@ -13,8 +13,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import onnx
 from huggingface_hub import hf_hub_download
+
+import onnx
 
 MODELS = {
     "MiniLM-L6": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 import onnx
 
 Array = np.ndarray[Any, Any]

@@ -26,15 +26,21 @@ def corpus(target: str) -> Path:
 
 def main() -> None:
     files = sorted(ROOT.glob("tests/filetests/*/*.onnxtxt"))
-    cases = [case for file in files for case in re.split(r"^## .*\n", file.read_text(), flags=re.MULTILINE)[1:]]
+    cases = [
+        case for file in files for case in re.split(r"^## .*\n", file.read_text(), flags=re.MULTILINE)[1:]
+    ]
     for number, case in enumerate(cases):
         text = corpus("text") / f"{number}.onnxtxt"
         text.write_text(case if "<ir_version" in case else HEADER + case)
         (corpus("pipeline") / str(number)).write_bytes(bytes([number % 128]) + text.read_bytes())
         passes = ["--passes", "place,inplace" if number % 2 else "none"]
-        subprocess.run([COMMAND, text, corpus("lift") / f"{number}.onnx", *passes], capture_output=True, check=False)
+        subprocess.run(
+            [COMMAND, text, corpus("lift") / f"{number}.onnx", *passes], capture_output=True, check=False
+        )
     (corpus("annotations") / "all").write_text(ANNOTATIONS)
-    subprocess.run([COMMAND, "plan", ROOT / "fuzz/planned.onnxtxt", "-o", corpus("plan") / "plan.json"], check=True)
+    subprocess.run(
+        [COMMAND, "plan", ROOT / "fuzz/planned.onnxtxt", "-o", corpus("plan") / "plan.json"], check=True
+    )
 
 
 if __name__ == "__main__":

@@ -82,6 +82,15 @@ pub(crate) fn arena_bytes(model: &Model, effort: Effort) -> Result<BTreeMap<u32,
 }
 
 impl Plan {
+    /// Replays the plan against a model, without running anything.
+    ///
+    /// # Errors
+    ///
+    /// If the plan is for another graph, or would lose a value that is still needed.
+    pub fn check(&self, model: &Model) -> Result<()> {
+        self.program(&self.specialise(model)?).map(drop)
+    }
+
     /// Ties the plan to a model that has the plan's dimensions, and replays it.
     pub(crate) fn program<'m>(&self, model: &'m Model) -> Result<Program<'m>> {
         check::replay(model, self, &Sizes::bounded(model)).map_err(|fault| {

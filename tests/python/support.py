@@ -5,8 +5,9 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime as ort
+
+import onnx
 
 ROOT = Path(__file__).parents[2]
 COMMAND = os.environ.get("ONNXPREP", str(ROOT / "target/debug/onnxprep"))

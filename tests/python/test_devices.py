@@ -3,9 +3,10 @@
 import json
 
 import numpy as np
-import onnx
 import pytest
 from support import assert_same, onnxprep, parse, rewrite, run
+
+import onnx
 
 RANDOM = np.random.default_rng(0)
 

@@ -17,15 +17,21 @@ def blocks(page, language):
 
 
 # Blocks marked `sh` run as they stand. Those marked `console` need a download, an install or much time.
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh") or blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p, "sh") or blocks(p, "python")], ids=lambda p: p.name
+)
 def test_examples_run(page, tmp_path):
     for folder in ("models", "examples"):
         (tmp_path / folder).symlink_to(ROOT / folder)
     path = os.pathsep.join([str(Path(COMMAND).parent), str(Path(sys.executable).parent), os.environ["PATH"]])
-    shell = [["bash", "-ec", text.replace("cargo run --release --", "onnxprep")] for text in blocks(page, "sh")]
+    shell = [
+        ["bash", "-ec", text.replace("cargo run --release --", "onnxprep")] for text in blocks(page, "sh")
+    ]
     for command in shell + [[sys.executable, "-c", text] for text in blocks(page, "python")]:
         environment = os.environ | {"PATH": path}
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False
+        )
         assert done.returncode == 0, command[-1] + done.stderr
 
 

@@ -6,10 +6,10 @@ import random
 import subprocess
 
 import numpy as np
-import onnx
 import pytest
-
 from support import COMMAND, assert_same, onnxprep, parse, run
+
+import onnx
 
 COLUMNS = 4
 SEEDS = range(int(os.environ.get("ONNXPREP_SEEDS", "24")))

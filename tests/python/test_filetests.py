@@ -4,9 +4,10 @@ import re
 import shlex
 
 import numpy as np
-import onnx
 import pytest
 from support import ROOT, assert_same, onnxprep, run
+
+import onnx
 
 HEADER = '<ir_version: 10, opset_import: ["": 18]>\n'
 
@@ -25,7 +26,9 @@ def directive(text, key):
 
 def settings(text):
     """The `NAME=VALUE` pairs of the dims and input directives. A value may be a list."""
-    pairs = re.findall(r"([^\s=,]+)=(.*?)(?=,?\s+[^\s=,]+=|$)", f"{directive(text, 'dims')} {directive(text, 'input')}")
+    pairs = re.findall(
+        r"([^\s=,]+)=(.*?)(?=,?\s+[^\s=,]+=|$)", f"{directive(text, 'dims')} {directive(text, 'input')}"
+    )
     return {name: [float(number) for number in re.findall(r"[-+.\de]+", value)] for name, value in pairs}
 
 
@@ -57,7 +60,9 @@ def test_same_answers(folder, text, tmp_path):
     source.write_text(text if has_header else HEADER + text)
     options = shlex.split(directive(text, "options"))
     onnxprep("rewrite", source, before, "--passes", "none")
-    onnxprep("rewrite", source, after, *options, *([] if "--passes" in options else ["--passes", folder]), cwd=ROOT)
+    onnxprep(
+        "rewrite", source, after, *options, *([] if "--passes" in options else ["--passes", folder]), cwd=ROOT
+    )
     onnx.checker.check_model(after, full_check=True)
     taken = {value.name for value in onnx.load(after).graph.input}
     for trial in range(2):

@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
 from support import assert_same, operators, parse, rewrite, run
+
+from onnx import numpy_helper
 
 RANDOM = np.random.default_rng(0)
 

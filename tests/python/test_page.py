@@ -2,10 +2,11 @@
 
 import shutil
 
-import onnx
 import pytest
 from playwright.sync_api import sync_playwright
 from support import ROOT, onnxprep, parse
+
+import onnx
 
 HOSTILE = '</script><img src=x onerror="window.injected=1"><!--'
 

@@ -1,8 +1,9 @@
 """Cutting a model into parts, and inlining its functions."""
 
 import numpy as np
-import onnx
 from support import assert_same, onnxprep, parse, rewrite, run
+
+import onnx
 
 
 def test_two_parts_give_the_answer_of_the_whole(tmp_path):

@@ -1,8 +1,9 @@
 """Assignments to slices of zeros, and gradients of slices, as PyTorch exports them."""
 
-import onnx
 import pytest
 from support import assert_same, operators, rewrite, run
+
+import onnx
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore")

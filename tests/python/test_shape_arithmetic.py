@@ -6,12 +6,13 @@ import os
 import random
 
 import numpy as np
-import onnx
 import onnxruntime as ort
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 from support import assert_same, rewrite
+
+import onnx
+from onnx import TensorProto, helper, numpy_helper
 
 SEEDS = int(os.environ.get("SHAPE_ARITHMETIC_SEEDS", "60"))
 SIZES = list(itertools.product((0, 1, 2, 5), repeat=2))

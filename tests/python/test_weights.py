@@ -1,10 +1,11 @@
 """Folding and cleaning of weights that are too large to write out in a filetest."""
 
 import numpy as np
-import onnx
 import pytest
-from onnx import numpy_helper
 from support import assert_same, onnxprep, operators, parse, rewrite, run
+
+import onnx
+from onnx import numpy_helper
 
 OPTIONS = ("--passes", "fold,clean")
 

@@ -120,7 +120,11 @@ fn is_steady(name: &Text, value: Value) -> bool {
 
 /// Forgets the sizes that have a meaning only during one run of the graph.
 fn seen_from_outside(graph: Graph, facts: &Facts) -> Facts {
-    let is_inner = |symbol: &Symbol| matches!(symbol, Symbol::Axis(value, _) if graph.model().value(*value).graph() == graph);
+    // A size may be named after a value of a branch that has since been inlined, into this graph perhaps.
+    let model = graph.model();
+    let is_here = |home: Graph| home == graph || !model.has_graph(home.id());
+    let is_inner =
+        |symbol: &Symbol| matches!(symbol, Symbol::Axis(value, _) if is_here(model.value(*value).graph()));
     let is_outer = |dim: &Dim| !dim.symbols().into_iter().any(is_inner);
     let contents = match &facts.contents {
         Contents::Symbolic(elements) => Contents::Symbolic(

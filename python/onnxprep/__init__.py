@@ -1,0 +1,22 @@
+"""Prepares ONNX models for compiling and deploying.
+
+A model is a path, `bytes` or an `onnx.ModelProto`. Keywords follow the command's options, and every
+failure raises `onnxprep.Error` with the command's message.
+"""
+
+from ._commands import inspect, plan, rewrite, run, split, verify
+from ._native import Error, __version__
+from ._options import RewriteOptions, ShapeOptions
+
+__all__ = [
+    "Error",
+    "RewriteOptions",
+    "ShapeOptions",
+    "__version__",
+    "inspect",
+    "plan",
+    "rewrite",
+    "run",
+    "split",
+    "verify",
+]

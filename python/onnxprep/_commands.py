@@ -1,0 +1,193 @@
+"""A function for each command."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
+
+from . import _options
+from ._native import Error, Model, Summary
+from ._options import FilePath, RewriteOptions, ShapeOptions
+from ._runtime import library_path
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Proto(Protocol):
+    """What is used of an `onnx.ModelProto`, so that `onnx` need not be installed."""
+
+    def SerializeToString(self) -> bytes: ...
+
+    def ParseFromString(self, serialized: bytes, /) -> object: ...
+
+
+AnyProto = TypeVar("AnyProto", bound=Proto)
+Source = FilePath | bytes | Proto
+Json = dict[str, Any]
+# NumPy arrays by name, or an .npz file.
+Arrays = Mapping[str, Any] | FilePath
+RTOL, ATOL = 1e-3, 0.0
+
+
+@overload
+def rewrite(model: Source, target: FilePath, **options: Unpack[RewriteOptions]) -> Json: ...
+@overload
+def rewrite(model: FilePath | bytes, target: None = None, **options: Unpack[RewriteOptions]) -> bytes: ...
+@overload
+def rewrite(model: AnyProto, target: None = None, **options: Unpack[RewriteOptions]) -> AnyProto: ...
+def rewrite(model: Source, target: FilePath | None = None, **options: Unpack[RewriteOptions]) -> object:
+    """Runs the passes.
+
+    With a `target`, writes the result there and returns the summary. Without one, returns a `ModelProto`
+    for a `ModelProto`, and otherwise the bytes of the result. The model given is not changed.
+    """
+    with _as_error():
+        _options.require_known(options, RewriteOptions.__annotations__)
+        original = _load(model)
+        result, summary = original.rewrite(_options.rewriting(options))
+        if options.get("explain"):
+            print(*summary.remarks(), sep="\n")
+        if options.get("check"):
+            original.verify(result, None, _options.shapes({}), (RTOL, ATOL), library_path())
+        with _report(options.get("report"), result, summary, _title(target or model)):
+            if target is None:
+                return _like(model, result.to_bytes())
+            result.save(target, options.get("external_data", "keep"))
+            return json.loads(summary.to_json())
+
+
+def inspect(model: Source, *, html: FilePath | None = None, **shapes: Unpack[ShapeOptions]) -> Json:
+    """The model's interface, operators, weights and memory peak. `html` names a page to write as well."""
+    with _as_error():
+        shaped = _load(model).with_shapes(_shapes(shapes))
+        if html is not None:
+            with _replacing(html, shaped.to_html(_title(model), None)):
+                pass
+        return _parsed(shaped.inspect())
+
+
+def plan(model: Source, **shapes: Unpack[ShapeOptions]) -> Json:
+    """A place for every value in one arena per device, and the steps that use them."""
+    with _as_error():
+        return _parsed(_load(model).with_shapes(_shapes(shapes)).plan())
+
+
+def split(model: Source, folder: FilePath) -> Json:
+    """Writes a placed model as stage files, and returns their manifest."""
+    with _as_error():
+        _load(model).split(folder)
+        return _parsed((Path(folder) / "manifest.json").read_text("utf-8"))
+
+
+def run(model: Source, inputs: Arrays, *, plan: Json | FilePath | None = None) -> dict[str, Any]:
+    """Executes a plan in real arenas, and returns the outputs as NumPy arrays. Needs `onnxprep[run]`."""
+    with _as_error(), tempfile.TemporaryDirectory() as scratch:
+        text = json.dumps(plan) if isinstance(plan, dict) else plan and Path(plan).read_text("utf-8")
+        outputs = Path(scratch, "outputs.npz")
+        _load(model).run(_npz(inputs, scratch), outputs, text or None, library_path())
+        import numpy
+
+        with numpy.load(outputs) as arrays:
+            return dict(arrays)
+
+
+def verify(
+    original: Source,
+    rewritten: Source,
+    inputs: Arrays | None = None,
+    *,
+    rtol: float = RTOL,
+    atol: float = ATOL,
+    **shapes: Unpack[ShapeOptions],
+) -> str:
+    """Raises unless both models give the same outputs. Returns what was compared. Needs `onnxprep[run]`."""
+    with _as_error(), tempfile.TemporaryDirectory() as scratch:
+        given = None if inputs is None else _npz(inputs, scratch)
+        return _load(original).verify(_load(rewritten), given, _shapes(shapes), (rtol, atol), library_path())
+
+
+@contextmanager
+def _as_error() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, TypeError, ValueError, OverflowError) as error:
+        cause = f": {error.__cause__}" if error.__cause__ else ""
+        raise Error(f"{error}{cause}") from error
+
+
+def _load(model: Source) -> Model:
+    if isinstance(model, str | os.PathLike):
+        return Model.load(model)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return Model.from_bytes(bytes(model))
+    if not hasattr(model, "SerializeToString"):
+        raise Error(f"a model is a path, bytes or an onnx.ModelProto, not a {type(model).__name__}")
+    try:
+        content = model.SerializeToString()
+    except Exception as error:  # protobuf's own error type, which needs protobuf to name
+        raise Error(f"{error}. Past 2 GiB, save the model with external data and pass its path") from error
+    return Model.from_bytes(content)
+
+
+def _like(model: Source, content: bytes) -> object:
+    if isinstance(model, str | os.PathLike | bytes | bytearray | memoryview):
+        return content
+    proto = type(model)()
+    proto.ParseFromString(content)
+    return proto
+
+
+def _title(model: Source) -> str:
+    return Path(model).name if isinstance(model, str | os.PathLike) else "model"
+
+
+def _shapes(given: ShapeOptions) -> dict[str, object]:
+    _options.require_known(given, ShapeOptions.__annotations__)
+    return _options.shapes(given)
+
+
+def _parsed(text: str) -> Json:
+    parsed: Json = json.loads(text)
+    return parsed
+
+
+def _npz(arrays: Arrays, scratch: str) -> FilePath:
+    if not isinstance(arrays, Mapping):
+        return arrays
+    import zipfile
+
+    import numpy
+
+    # numpy.savez takes names as keywords, and so refuses an input called "file".
+    path = Path(scratch, "inputs.npz")
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                numpy.save(member, array, allow_pickle=False)
+    return path
+
+
+@contextmanager
+def _report(path: FilePath | None, model: Model, summary: Summary, title: str) -> Iterator[None]:
+    if path is None:
+        yield
+        return
+    is_page = Path(path).suffix.lower() in (".html", ".htm")
+    with _replacing(path, model.to_html(title, summary) if is_page else summary.to_json()):
+        yield
+
+
+@contextmanager
+def _replacing(path: FilePath, text: str) -> Iterator[None]:
+    """Drafts the file first, and puts it in place only if the block succeeds."""
+    with tempfile.TemporaryDirectory(dir=Path(path).parent, prefix=".onnxprep-") as scratch:
+        draft = Path(scratch, "draft")
+        draft.write_text(text, "utf-8")
+        yield
+        draft.replace(path)

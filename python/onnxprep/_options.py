@@ -1,0 +1,91 @@
+"""The keywords that the functions take, and their form for the native module."""
+
+import difflib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from ._native import Error
+
+FilePath = str | os.PathLike[str]
+Names = str | Sequence[str]
+
+
+class ShapeOptions(TypedDict, total=False):
+    """`--dim`, `--input-shape` and `--max-dim`."""
+
+    dims: Mapping[str, int]
+    input_shapes: Mapping[str, Sequence[int]]
+    max_dims: Mapping[str, int]
+
+
+class RewriteOptions(ShapeOptions, total=False):
+    """The options of `onnxprep rewrite`. A size is a number of bytes, or text like "64MiB"."""
+
+    passes: Names | None
+    skip: Names
+    standard: bool
+    keep: Names
+    inputs: Names
+    outputs: Names
+    input_values: Mapping[str, float | Sequence[float]]
+    inline_functions: bool
+    donate_inputs: bool
+    freeze_initializers: bool
+    placement: FilePath | Mapping[str, int] | None
+    devices: int | None
+    device_memory: int | str | None
+    pipeline: bool
+    memory_budget: int | str | None
+    external_data: Literal["keep", "always", "never"]
+    report: FilePath | None
+    explain: bool
+    check: bool
+
+
+def require_known(given: Mapping[str, object], known: Iterable[str]) -> None:
+    names = sorted(known)
+    for name in given:
+        if name not in names:
+            offered = difflib.get_close_matches(name, names) or names
+            raise Error(f"there is no option {name!r}; try {', '.join(offered)}")
+
+
+def shapes(given: Mapping[str, Any]) -> dict[str, object]:
+    return {name: list(dict(given.get(name) or {}).items()) for name in ShapeOptions.__annotations__}
+
+
+def rewriting(given: Mapping[str, Any]) -> dict[str, object]:
+    switches = ("standard", "inline_functions", "donate_inputs", "freeze_initializers", "pipeline")
+    passes, placement = given.get("passes"), given.get("placement") or {}
+    return {
+        **{name: bool(given.get(name)) for name in switches},
+        **{name: _names(given.get(name)) for name in ("keep", "inputs", "outputs")},
+        **{name: _text(given.get(name)) for name in ("device_memory", "memory_budget")},
+        "passes": None if passes is None else _pass_names(passes),
+        "skip": _pass_names(given.get("skip")),
+        "input_values": [(name, _elements(value)) for name, value in given.get("input_values", {}).items()],
+        "shapes": shapes(given),
+        "placement": list(placement.items()) if isinstance(placement, Mapping) else [],
+        "placement_file": None if isinstance(placement, Mapping) else placement,
+        "devices": given.get("devices"),
+        "explain": bool(given.get("explain") or given.get("report")),
+    }
+
+
+def _names(names: Names | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _pass_names(names: Names | None) -> list[str]:
+    return [name for listed in _names(names) for name in listed.split(",") if name != "none"]
+
+
+def _text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _elements(value: Any) -> str:
+    """Takes numbers, nested lists and NumPy arrays."""
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    return ",".join(map(_elements, plain)) if isinstance(plain, list | tuple) else str(plain).lower()

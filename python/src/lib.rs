@@ -1,0 +1,153 @@
+//! `onnxprep._native`: the crate's public API for the Python package, which gives it a Python face.
+//! Every call releases the GIL while it works.
+
+mod options;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use onnxprep::{Plan, RunOptions, Tensors, VerifyOptions};
+use pyo3::exceptions::PyException;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+
+use options::{Rewriting, Shapes};
+
+pyo3::create_exception!(onnxprep, Error, PyException, "A failure, with the message that the command gives.");
+
+fn raise(cause: impl ToString) -> PyErr {
+    Error::new_err(cause.to_string())
+}
+
+#[pyclass(frozen, module = "onnxprep._native")]
+struct Model {
+    inner: onnxprep::Model,
+    /// The file that errors name.
+    path: Option<PathBuf>,
+}
+
+#[pyclass(frozen, module = "onnxprep._native")]
+struct Summary(onnxprep::Summary);
+
+impl Model {
+    fn work<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&onnxprep::Model) -> Result<T, onnxprep::Error> + Send,
+    ) -> PyResult<T> {
+        py.detach(|| work(&self.inner)).map_err(|error| match &self.path {
+            Some(path) => raise(error.in_file(path)),
+            None => raise(error),
+        })
+    }
+}
+
+#[pymethods]
+impl Model {
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        Ok(Model { inner: py.detach(|| onnxprep::Model::load(&path)).map_err(raise)?, path: Some(path) })
+    }
+
+    #[staticmethod]
+    fn from_bytes(py: Python<'_>, content: PyBackedBytes) -> PyResult<Self> {
+        Ok(Model { inner: py.detach(|| onnxprep::Model::from_bytes(&*content)).map_err(raise)?, path: None })
+    }
+
+    fn with_shapes(&self, py: Python<'_>, shapes: Shapes) -> PyResult<Self> {
+        let inner = self.work(py, |model| {
+            let mut model = model.clone();
+            model.set_shapes(&shapes.into()).map(|()| model)
+        })?;
+        Ok(Model { inner, path: self.path.clone() })
+    }
+
+    fn rewrite(&self, py: Python<'_>, options: Rewriting) -> PyResult<(Self, Summary)> {
+        let options = options.into_options()?;
+        let (inner, summary) = self.work(py, |model| model.clone().rewrite(&options))?;
+        Ok((Model { inner, path: None }, Summary(summary)))
+    }
+
+    fn save(&self, py: Python<'_>, path: PathBuf, external_data: &str) -> PyResult<()> {
+        let options = options::saving(external_data)?;
+        self.work(py, |model| model.save(path, &options))
+    }
+
+    fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
+        self.work(py, onnxprep::Model::to_bytes)
+    }
+
+    fn to_html(&self, py: Python<'_>, title: &str, summary: Option<&Summary>) -> String {
+        py.detach(|| self.inner.to_html(title, summary.map(|summary| &summary.0)))
+    }
+
+    fn inspect(&self, py: Python<'_>) -> String {
+        py.detach(|| self.inner.inspect().to_json())
+    }
+
+    fn plan(&self, py: Python<'_>) -> PyResult<String> {
+        self.work(py, |model| Ok(model.plan()?.to_json()))
+    }
+
+    fn split(&self, py: Python<'_>, folder: PathBuf) -> PyResult<()> {
+        self.work(py, |model| model.split(folder).map(drop))
+    }
+
+    fn run(
+        &self,
+        py: Python<'_>,
+        inputs: PathBuf,
+        outputs: PathBuf,
+        plan: Option<&str>,
+        runtime: Option<PathBuf>,
+    ) -> PyResult<()> {
+        self.work(py, |model| {
+            let mut options = RunOptions::default();
+            (options.plan, options.runtime_library) = (plan.map(Plan::from_json).transpose()?, runtime);
+            model.run(&Tensors::load(inputs)?, &options)?.save(outputs)
+        })
+    }
+
+    fn verify(
+        &self,
+        py: Python<'_>,
+        rewritten: &Model,
+        inputs: Option<PathBuf>,
+        shapes: Shapes,
+        tolerance: (f64, f64),
+        runtime: Option<PathBuf>,
+    ) -> PyResult<String> {
+        self.work(py, |model| {
+            let mut options = VerifyOptions::default();
+            (options.inputs, options.shapes) = (inputs.map(Tensors::load).transpose()?, shapes.into());
+            ((options.rtol, options.atol), options.runtime_library) = (tolerance, runtime);
+            Ok(model.verify(&rewritten.inner, &options)?.to_string())
+        })
+    }
+}
+
+#[pymethods]
+impl Summary {
+    fn to_json(&self) -> String {
+        self.0.to_json()
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        self.0.remarks.iter().map(ToString::to_string).collect()
+    }
+}
+
+/// Runs the command, and gives its exit status.
+#[pyfunction]
+fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| onnxprep::cli::main(arguments))
+}
+
+#[pymodule(name = "_native")]
+fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("Error", module.py().get_type::<Error>())?;
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<Model>()?;
+    module.add_class::<Summary>()?;
+    module.add_function(wrap_pyfunction!(main, module)?)
+}

@@ -1,0 +1,90 @@
+//! The keywords of the Python functions, as the crate's options.
+
+use std::path::PathBuf;
+
+use onnxprep::{ExternalData, RewriteOptions, SaveOptions, ShapeOptions};
+use pyo3::prelude::*;
+
+use crate::raise;
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Shapes {
+    dims: Vec<(String, u64)>,
+    input_shapes: Vec<(String, Vec<u64>)>,
+    max_dims: Vec<(String, u64)>,
+}
+
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Rewriting {
+    passes: Option<Vec<String>>,
+    skip: Vec<String>,
+    standard: bool,
+    keep: Vec<String>,
+    inputs: Vec<String>,
+    outputs: Vec<String>,
+    input_values: Vec<(String, String)>,
+    inline_functions: bool,
+    shapes: Shapes,
+    donate_inputs: bool,
+    freeze_initializers: bool,
+    placement: Vec<(String, u32)>,
+    placement_file: Option<PathBuf>,
+    devices: Option<u32>,
+    device_memory: Option<String>,
+    pipeline: bool,
+    memory_budget: Option<String>,
+    explain: bool,
+}
+
+impl From<Shapes> for ShapeOptions {
+    fn from(shapes: Shapes) -> Self {
+        let mut options = ShapeOptions::default();
+        (options.dims, options.input_shapes, options.max_dims) =
+            (shapes.dims, shapes.input_shapes, shapes.max_dims);
+        options
+    }
+}
+
+impl Rewriting {
+    pub fn into_options(self) -> PyResult<RewriteOptions> {
+        let size = |text: String| match text.parse::<bytesize::ByteSize>() {
+            Ok(size) => Ok(size.as_u64()),
+            Err(_) => Err(raise(format!("{text:?} is no size; write it like 8GiB"))),
+        };
+        let mut options = RewriteOptions::default();
+        options.passes = self.passes;
+        options.skip = self.skip;
+        options.standard = self.standard;
+        options.keep = self.keep;
+        options.inputs = self.inputs;
+        options.outputs = self.outputs;
+        options.input_values = self.input_values;
+        options.inline_functions = self.inline_functions;
+        options.shapes = self.shapes.into();
+        options.donate_inputs = self.donate_inputs;
+        options.freeze_initializers = self.freeze_initializers;
+        options.placement = self.placement;
+        options.devices = self.devices;
+        options.device_memory = self.device_memory.map(size).transpose()?;
+        options.pipeline = self.pipeline;
+        options.memory_budget = self.memory_budget.map(|text| text.parse()).transpose().map_err(raise)?;
+        options.explain = self.explain;
+        self.placement_file.map_or(Ok(()), |path| options.read_placement(path)).map_err(raise)?;
+        Ok(options)
+    }
+}
+
+pub fn saving(external_data: &str) -> PyResult<SaveOptions> {
+    let mut options = SaveOptions::default();
+    options.external_data = match external_data {
+        "keep" => ExternalData::Keep,
+        "always" => ExternalData::Always,
+        "never" => ExternalData::Never,
+        other => {
+            return Err(raise(format!("external_data is \"keep\", \"always\" or \"never\", not {other:?}")));
+        }
+    };
+    Ok(options)
+}

@@ -1,0 +1,118 @@
+"""The Python package."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnxprep
+import pytest
+import support
+from support import ROOT, assert_same, parse
+
+import onnx
+
+GRAPH = """g (float[N,4] x) => (float[N,4] y) {
+    same = Identity(x)  [first] h = Neg(same)  [second] y = Relu(h) }"""
+FEEDS = {"x": np.arange(-4, 4, dtype=np.float32).reshape(2, 4)}
+
+
+@pytest.fixture
+def source(tmp_path):
+    onnx.save(parse(GRAPH), tmp_path / "in.onnx")
+    return tmp_path / "in.onnx"
+
+
+def test_a_proto_comes_back_as_a_proto_and_is_not_changed():
+    model = parse(GRAPH)
+    result = onnxprep.rewrite(model, standard=True, input_shapes={"x": [2, 4]})
+    assert [node.op_type for node in result.graph.node] == ["Neg", "Relu"]
+    assert result.graph.output[0].type.tensor_type.shape.dim[0].dim_value == 2
+    assert model == parse(GRAPH)
+
+
+def test_bytes_a_path_and_the_command_give_the_same_bytes(source, tmp_path):
+    support.onnxprep(source, tmp_path / "command.onnx", "--dim", "N=2", "--keep", "h")
+    summary = onnxprep.rewrite(source, tmp_path / "out.onnx", dims={"N": 2}, keep="h")
+    assert (summary["before"]["nodes"], summary["after"]["nodes"]) == (3, 2)
+    expected = (tmp_path / "command.onnx").read_bytes()
+    assert (tmp_path / "out.onnx").read_bytes() == expected
+    assert onnxprep.rewrite(source.read_bytes(), dims={"N": 2}, keep=["h"]) == expected
+    assert onnxprep.rewrite(str(source), dims={"N": np.int64(2)}, keep=["h"]) == expected
+
+
+def test_a_budget_shrinks_the_plan():
+    model = ROOT / "models/tile.onnx"
+    plan = onnxprep.plan(onnxprep.rewrite(model, memory_budget="300KiB"))
+    assert plan["arenas"][0]["bytes"] <= 300 * 1024 < onnxprep.plan(model)["arenas"][0]["bytes"]
+
+
+def test_placement_split_and_reports(source, tmp_path):
+    placed = onnxprep.rewrite(source, placement={"second": 1, "*": 0}, report=tmp_path / "report.json")
+    assert len(json.loads((tmp_path / "report.json").read_text())["devices"]) == 2
+    assert [stage["device"] for stage in onnxprep.split(placed, tmp_path / "stages")["stages"]] == [0, 1]
+    assert onnxprep.inspect(source, dims={"N": 2}, html=tmp_path / "page.html")["peak"]["bytes"] == 64
+    assert (tmp_path / "page.html").read_text().startswith("<!DOCTYPE html>")
+
+
+def test_run_and_verify_find_the_runtime_by_themselves(source, monkeypatch):
+    monkeypatch.delenv("ORT_DYLIB_PATH")
+    monkeypatch.setenv("PATH", "")
+    result = onnxprep.rewrite(source, check=True)
+    assert_same(support.run(source, FEEDS), onnxprep.run(result, FEEDS))
+    assert_same(
+        support.run(source, FEEDS), onnxprep.run(result, FEEDS, plan=onnxprep.plan(result, dims={"N": 2}))
+    )
+    onnxprep.verify(source, result, FEEDS)
+    with pytest.raises(onnxprep.Error, match="differ"):
+        onnxprep.verify(source, parse(GRAPH.replace("Relu", "Abs")))
+    command = [sys.executable, "-m", "onnxprep", "verify", source, source]
+    assert subprocess.run(command, capture_output=True, check=False).returncode == 0
+
+
+def test_an_error_has_the_commands_message(source, tmp_path):
+    message = support.onnxprep(source, tmp_path / "out.onnx", "--dim", "M=1", status=1).stderr
+    with pytest.raises(onnxprep.Error) as caught:
+        onnxprep.rewrite(source, dims={"M": 1})
+    assert message == f"error: {caught.value}\n"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"input_shape": {}}, "try input_shapes"),
+        ({"dims": {"N": -1}}, "dims"),
+        ({"memory_budget": "lots"}, "64MiB"),
+        ({"passes": "fuze"}, "fuse"),
+        ({"report": "/nowhere/report.json"}, "nowhere"),
+    ],
+)
+def test_every_failure_is_an_error_and_writes_nothing(options, cause, source, tmp_path):
+    with pytest.raises(onnxprep.Error, match=cause):
+        onnxprep.rewrite(source, tmp_path / "out.onnx", **options)
+    assert list(tmp_path.iterdir()) == [source]
+
+
+def test_onnx_is_not_needed(source):
+    script = (
+        "import sys, onnxprep; onnxprep.rewrite(sys.argv[1]); print({'onnx', 'numpy'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, source], text=True) == "set()\n"
+
+
+def test_other_threads_run_while_a_call_works(source, tmp_path):
+    """The call blocks on a pipe that only another Python thread fills, so it would hang with the GIL held."""
+    script = """
+import os, sys, threading, onnxprep
+from pathlib import Path
+model, pipe = sys.argv[1:]
+os.mkfifo(pipe)
+threading.Timer(0.2, Path(pipe).write_text, ["no archive"]).start()
+try:
+    onnxprep.verify(model, model, pipe)
+except onnxprep.Error:
+    print("returned")
+os._exit(0)
+"""
+    command = [sys.executable, "-u", "-c", script, source, tmp_path / "pipe.npz"]
+    assert subprocess.check_output(command, text=True, timeout=60) == "returned\n"
