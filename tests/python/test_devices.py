@@ -1,10 +1,14 @@
 """Stage files are valid standard models that together give the whole model's outputs."""
 
 import json
+import resource
+import subprocess
 
 import numpy as np
 import pytest
-from support import assert_same, onnxprep, parse, rewrite, run
+from support import COMMAND, assert_same, onnxprep, parse, rewrite, run
+
+import onnx
 
 import onnx
 
@@ -102,26 +106,54 @@ def test_a_sequence_passes_between_stages(tmp_path):
     assert stages[0]["outputs"] == ["s"]
 
 
+def test_a_failed_write_leaves_the_old_stages(tmp_path):
+    model = placed("g (float[4096] x) => (float[4096] y) { h = Neg(x)  y = Add(h, w) }", h=0, y=1)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(floats(4096), "w"))
+    onnx.save(model, tmp_path / "large.onnx")
+    split(parse("g (float[2] x) => (float[2] y) { y = Abs(x) }"), tmp_path, [])
+    before = {file.name: file.read_bytes() for file in (tmp_path / "stages").iterdir()}
+
+    def with_small_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    for folder in ("stages", "new/stages"):
+        # Python ignores the signal for a file that is too large, and so then does the command.
+        done = subprocess.run(
+            [COMMAND, "split", "large.onnx", folder],
+            cwd=tmp_path,
+            capture_output=True,
+            preexec_fn=with_small_files,
+            restore_signals=False,
+            check=False,
+        )
+        assert (done.returncode, b"stage1.onnx: cannot write" in done.stderr) == (1, True)
+    assert {file.name: file.read_bytes() for file in (tmp_path / "stages").iterdir()} == before
+    assert not (tmp_path / "new").exists()
+
+
 def decoder(layers, width):
     """Attention layers with a cache each, and one mask for all."""
     caches = [f"{kind}{layer}" for layer in range(layers) for kind in "kv"]
     body = "".join(
         f"""q{n} = MatMul(h{n}, wq{n})  nk{n} = MatMul(h{n}, wk{n})  nv{n} = MatMul(h{n}, wv{n})
-        k{n} = Concat<axis = 0>(past_k{n}, nk{n})  v{n} = Concat<axis = 0>(past_v{n}, nv{n})
-        kt{n} = Transpose(k{n})  s{n} = MatMul(q{n}, kt{n})  m{n} = Add(s{n}, mask)  p{n} = Softmax(m{n})
+        k{n} = Concat<axis = 1>(past_k{n}, nk{n})  v{n} = Concat<axis = 1>(past_v{n}, nv{n})
+        kt{n} = Transpose<perm = [0, 2, 1]>(k{n})
+        s{n} = MatMul(q{n}, kt{n})  m{n} = Add(s{n}, mask)  p{n} = Softmax(m{n})
         a{n} = MatMul(p{n}, v{n})  h{n + 1} = Add(h{n}, a{n})
         """
         for n in range(layers)
     )
     model = parse(
-        f"""g (float[S,{width}] h0, float[T] keep, {", ".join(f"float[P,{width}] past_{c}" for c in caches)})
-        => (float[S,{width}] h{layers}, {", ".join(f"float[T,{width}] {c}" for c in caches)}) {{
-        rows = Shape<end = 1>(h0)  columns = Shape(keep)  both = Concat<axis = 0>(rows, columns)
+        f"""g (float[1,S,{width}] h0, float[T] keep, {", ".join(f"float[1,P,{width}] past_{c}" for c in caches)})
+        => (float[1,S,{width}] h{layers}, {", ".join(f"float[1,T,{width}] {c}" for c in caches)}) {{
+        rows = Shape<start = 1, end = 2>(h0)  columns = Shape(keep)  both = Concat<axis = 0>(rows, columns)
         wide = Expand(keep, both)  mask = Trilu(wide)  {body} }}"""
     )
     for name in (f"w{kind}{layer}" for layer in range(layers) for kind in "qkv"):
         model.graph.initializer.append(onnx.numpy_helper.from_array(floats(width, width) / width, name))
-    feeds = {"h0": floats(3, width), "keep": floats(8)} | {f"past_{c}": floats(5, width) for c in caches}
+    feeds = {"h0": floats(1, 3, width), "keep": floats(8)} | {
+        f"past_{c}": floats(1, 5, width) for c in caches
+    }
     return model, feeds
 
 
@@ -140,7 +172,9 @@ def test_caches_stay_with_their_layer_and_the_mask_is_recomputed(tmp_path, bound
 def test_device_memory_holds_for_the_plan(tmp_path):
     model, _ = decoder(layers=4, width=64)
     options = ["--devices=2", "--dim=S=2", "--dim=P=6", "--dim=T=8", "--report", tmp_path / "r.json"]
-    onnxprep("plan", rewrite(model, tmp_path, *options, "--device-memory=112KiB"), "-o", tmp_path / "plan.json")
+    onnxprep(
+        "plan", rewrite(model, tmp_path, *options, "--device-memory=112KiB"), "-o", tmp_path / "plan.json"
+    )
     devices = json.loads((tmp_path / "r.json").read_text())["devices"]
     arenas = json.loads((tmp_path / "plan.json").read_text())["arenas"]
     assert [own["arena_bytes"] for own in devices] == [arena["bytes"] for arena in arenas]

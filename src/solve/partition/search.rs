@@ -78,7 +78,9 @@ impl<'a> Search<'a> {
         for device in self.devices() {
             let mut next = vec![u64::MAX; count + 1];
             for (start, &so_far) in fullest.iter().enumerate().filter(|&(_, &so_far)| so_far < u64::MAX) {
-                for run in self.runs(&device, start) {
+                for run in
+                    self.runs(&device, start).take_while(|run| run.end == start || run.load <= fullest[count])
+                {
                     next[run.end] = next[run.end].min(so_far.max(run.load));
                 }
             }
@@ -98,7 +100,7 @@ impl<'a> Search<'a> {
             let mut next: Vec<Option<Cover>> = vec![None; count + 1];
             for (start, so_far) in covers[index].iter().enumerate() {
                 let Some(so_far) = so_far else { continue };
-                for run in self.runs(&device, start).filter(fits) {
+                for run in self.runs(&device, start).take_while(fits) {
                     let cover = Cover {
                         tolls: so_far.tolls.saturating_add(run.tolls),
                         unevenness: so_far.unevenness.saturating_add(u128::from(run.load).pow(2)),
@@ -127,7 +129,7 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// Each run from this start, the empty one first.
+    /// Each run from this start, the empty one first. A longer run never has less load.
     fn runs(&self, device: &Device, start: usize) -> impl Iterator<Item = Run> {
         let mut peak = 0u64;
         (start..=self.blocks.count()).map(move |end| {
