@@ -36,7 +36,8 @@ def test_two_slices_take_what_their_merger_takes(size, lengths, tmp_path):
             weights += [f"int64[1] {name}_{part} = {{{number}}}" for part, number in enumerate(cuts[cut])]
             nodes.append(f"{name} = Slice({source}, {name}_0, {name}_1, axis, {name}_2)")
         outputs.append(f"float[?] y{case}")
-    model = parse(f"g (float[{size}] x) => ({','.join(outputs)}) <{','.join(weights)}> {{ {' '.join(nodes)} }}")
+    signature = f"g (float[{size}] x) => ({','.join(outputs)})"
+    model = parse(f"{signature} <{','.join(weights)}> {{ {' '.join(nodes)} }}")
     result = rewrite(model, tmp_path, "--passes", "fuse")
     assert len(operators(result)) < len(nodes)
     for length in lengths:

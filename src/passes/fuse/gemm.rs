@@ -23,7 +23,7 @@ pub(super) const RULES: &[Rule] = &[
     },
     Rule {
         name: "gemm-reshape",
-        summary: "A batched `MatMul` and its bias become a `Gemm` where the reshapes for that are there already",
+        summary: "A batched `MatMul` and its bias become a `Gemm` where the reshapes for it are there",
         action: Action::Propose(&[Op::Reshape, Op::Flatten, Op::Squeeze, Op::Unsqueeze], flatten_into_gemm),
     },
 ];
@@ -96,7 +96,7 @@ fn transpose_into_gemm(site: &Site) -> Option<Patch> {
 
 /// The bias of `Reshape(MatMul(x, matrix) + vector)`, given the `MatMul`.
 fn bias_before_reshape(product: Node<'_>) -> Option<Value<'_>> {
-    let &[_, ref columns] = product.input(1)?.shape().filter(|_| product.op() == Op::MatMul)? else {
+    let [_, columns] = product.input(1)?.shape().filter(|_| product.op() == Op::MatMul)? else {
         return None;
     };
     let sum = followed_by(product, Op::Add)?;

@@ -18,7 +18,8 @@ pub(super) const RULES: &[Rule] = &[
     },
     Rule {
         name: "scale-before",
-        summary: "`Mul` or `Div` by a constant for each channel goes into the convolution or matrix product after it",
+        summary: "`Mul` or `Div` by a constant for each channel goes into the convolution or matrix \
+                  product after it",
         action: Action::Propose(&[Op::Conv, Op::ConvTranspose, Op::Gemm, Op::MatMul], scale_before),
     },
 ];

@@ -10,7 +10,8 @@ use crate::passes::rules::{Action, Rule, Site};
 pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "pad-window",
-        summary: "A `Pad` becomes the `pads` of the `Conv`, `AveragePool` or `MaxPool` after it, where that is the same",
+        summary: "A `Pad` becomes the `pads` of the `Conv`, `AveragePool` or `MaxPool` after it, \
+                  where that is the same",
         action: Action::Propose(&[Op::Conv, Op::AveragePool, Op::MaxPool], pad_into_window),
     },
     Rule {

@@ -11,8 +11,8 @@ const RESHAPING: &[Op] = &[Op::Reshape, Op::Flatten, Op::Squeeze, Op::Unsqueeze,
 pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "reshapes",
-        summary: "Two of `Reshape`, `Flatten`, `Squeeze`, `Unsqueeze` and a `Transpose` that moves only axes of \
-                  size 1 become one, or none",
+        summary: "Two of `Reshape`, `Flatten`, `Squeeze`, `Unsqueeze` and a `Transpose` that moves only \
+                  axes of size 1 become one, or none",
         action: Action::Propose(RESHAPING, merge_reshapes),
     },
     Rule {
@@ -22,7 +22,8 @@ pub(super) const RULES: &[Rule] = &[
     },
     Rule {
         name: "gather-axis",
-        summary: "A reshape that restores or drops the axis of a `Gather` of one index becomes the index's rank",
+        summary: "A reshape that restores or drops the axis of a `Gather` of one index goes into the \
+                  index",
         action: Action::Propose(RESHAPING, gather_axis),
     },
 ];
