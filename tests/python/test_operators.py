@@ -10,6 +10,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
 from operator_cases import GENERATORS, Draw
 from support import ROOT, onnxprep, run
 
@@ -53,7 +54,13 @@ def answered(generator):
         feeds = {info.name: case.inputs[int(info.name[3:])] for info in model.graph.input}
         try:
             values = run(model, feeds).values()
-        except Exception:  # ONNX Runtime's errors have no common base
+        except (
+            errors.Fail,
+            errors.InvalidArgument,
+            errors.InvalidGraph,
+            errors.NotImplemented,
+            errors.RuntimeException,
+        ):
             continue
         results += [(f"y{len(cases)}_{slot}", case, value) for slot, value in enumerate(values)]
         cases.append(case)

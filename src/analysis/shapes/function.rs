@@ -3,7 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::walk::Walk;
-use crate::ir::{Attributes, Facts, Function, GraphId, Node, Op, Rare, Value, ValueId};
+use crate::ir::{Attributes, Facts, Function, GraphId, Node, Op, Value, ValueId};
 
 /// Calls nested deeper give unknown results.
 const DEEPEST_CALL: usize = 32;

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::attribute::Bodies;
 use super::{Lifter, carry, domain_name, in_model, notes};
 use crate::error::{Error, Location, Result};
-use crate::ir::{Alias, Attributes, Def, ForeignOp, NodeId, NodeSpec, Op, Rare, Text, Why};
+use crate::ir::{Alias, Attributes, Def, ForeignOp, NodeId, NodeSpec, Op, Text, Why};
 use crate::onnx::annotations::{self, Constraints};
 use crate::onnx::domain;
 use crate::onnx::wire::proto::NodeProto;
@@ -118,9 +118,7 @@ impl Lifter<'_> {
         let is_standard = domain_name(proto.domain.clone()).is_empty()
             && proto.overload().is_empty()
             && (self.functions.is_empty() || !self.functions.contains(&foreign_name(proto)))
-            && !attributes
-                .iter()
-                .any(|attribute| matches!(attribute.value.rare(), Some(Rare::Reference { .. })));
+            && !attributes.refer_to_caller();
         Ok((Op::resolve(proto.op_type(), opset).filter(|_| is_standard).unwrap_or(Op::Other), None))
     }
 
