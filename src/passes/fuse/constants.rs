@@ -84,7 +84,7 @@ fn merge_floats(
         (Op::Div, Op::Div) => (Op::Div, a * b),
         _ => (Op::Mul, a_factor * b_factor),
     };
-    // Steps in opposite directions may overflow in between, which matters unless they are far from the limits.
+    // Steps in opposite directions may overflow in between, unless both are far from the limits.
     let reach = limits.largest.powf(0.125);
     let is_mild = |factor: f64| (reach.recip()..=reach).contains(&factor.abs());
     let is_safe =
