@@ -257,6 +257,7 @@ impl fmt::Display for Verification {
         let outputs = if self.compared == 1 { "output agrees" } else { "outputs agree" };
         let (count, difference) = (self.compared, self.largest_difference);
         match difference > 0.0 {
+            _ if count == 0 => writeln!(f, "both models run, but no output could be compared by value"),
             true => writeln!(f, "verified: {count} {outputs}, with a largest difference of {difference:.1e}"),
             false => writeln!(f, "verified: {count} {outputs} exactly"),
         }
