@@ -181,7 +181,8 @@ def test_arrays_come_back_as_numpy_wrote_them(save, tmp_path):
 
 def test_values_without_a_place_and_nodes_without_a_rule_run(tmp_path):
     text = """<ir_version: 10, opset_import: ["": 18, "mine": 1, "com.microsoft": 1]>
-        g (float[N,4] x, string[2] words) => (int64[2,?] found, seq(float) rows, float[N,4] sums, string[2] loud) {
+        g (float[N,4] x, string[2] words)
+        => (int64[2,?] found, seq(float) rows, float[N,4] sums, string[2] loud) {
             h = mine.Twice(x)  gelu = com.microsoft.Gelu(h)  r = Relu(gelu)  found = NonZero(r)
             some = Optional(gelu)  back = OptionalGetElement(some)
             most = SplitToSequence(back)  rows = SequenceInsert(most, h)
@@ -249,23 +250,25 @@ def test_check_follows_a_cut(tmp_path):
 
 def test_verify_tries_both_branches(tmp_path):
     text = """g (bool c, float[8] x) => (float[8] y) {{ y = If(c) <
-        then_branch = t () => (float[8] a) {{ a = {}(x) }}, else_branch = e () => (float[8] b) {{ b = {}(x) }}> }}"""
+        then_branch = t () => (float[8] a) {{ a = {}(x) }},
+        else_branch = e () => (float[8] b) {{ b = {}(x) }}> }}"""
     original = saved(text.format("Sin", "Sin"), tmp_path / "original.onnx")
     for operators in (("Cos", "Sin"), ("Sin", "Cos")):
         onnxprep("verify", original, saved(text.format(*operators), tmp_path / "wrong.onnx"), status=1)
 
 
 def test_seeded_inputs_suit_tables_masks_and_sizes(tmp_path):
-    text = """g (int64[batch,n] ids, int64[batch,n] mask, float[batch,m] wave) => (float[batch,n] y, float[?,?] z)
-        <float[1] table = {7}, int64[2] rows = {-1, 224}> {
-            same = Identity(ids)  tokens = Gather(table, same)  kept = Cast<to = 1>(mask)  y = Div(tokens, kept)
-            z = Reshape(wave, rows) }"""
+    text = """g (int64[batch,n] ids, int64[batch,n] mask, float[batch,m] wave)
+        => (float[batch,n] y, float[?,?] z) <float[1] table = {7}, int64[2] rows = {-1, 224}> {
+            same = Identity(ids)  tokens = Gather(table, same)  kept = Cast<to = 1>(mask)
+            y = Div(tokens, kept)  z = Reshape(wave, rows) }"""
     path = saved(text, tmp_path / "m.onnx")
     assert "wave float[1, 224]" in onnxprep("verify", path, path).stdout
 
 
 def test_random_outputs_are_not_compared_by_value(tmp_path):
-    text = "g (float[8] x) => (float[8] y, float[8] z) {{ r = RandomNormalLike<seed = {}>(x) y = Neg(r) z = Neg(x) }}"
+    text = """g (float[8] x) => (float[8] y, float[8] z) {{
+        r = RandomNormalLike<seed = {}>(x)  y = Neg(r)  z = Neg(x) }}"""
     one, other = (saved(text.format(seed), tmp_path / f"{seed}.onnx") for seed in (1.0, 2.0))
     report = onnxprep("verify", one, other).stdout
     assert '"y" is random' in report
