@@ -17,6 +17,8 @@ use crate::ops::{self, AliasRule};
 
 /// After so many failed tries a region is left alone: it may have thousands of readers.
 const MOST_FAILURES: u8 = 12;
+/// What one comparison of symbolic spans counts for.
+const SYMBOLIC_STEPS: usize = 10;
 
 type Numbers = SmallVec<[u32; 4]>;
 
@@ -161,7 +163,8 @@ impl<'m> Chooser<'_, '_, 'm> {
         let regions = self.regions;
         let Some(span) = regions.spans.get(&target) else { return Ok(smallvec![target]) };
         let mut near: Numbers = regions.near(span).take(self.allowance.most() + 1).collect();
-        self.allowance.spend(near.len())?;
+        let is_symbolic = span.start.known().zip(span.end.known()).is_none();
+        self.allowance.spend(near.len() * if is_symbolic { SYMBOLIC_STEPS } else { 1 })?;
         near.retain(|other| {
             *other != target
                 && self.copies.get(other) == self.copies.get(&target)
