@@ -3,7 +3,7 @@
     pip install numpy onnx openvino tract
     python benches/runtimes.py MODEL.onnx...
 
-Each model needs its inputs in `inputs.npz` beside it. A runtime is judged only on models that it runs unrewritten.
+Each model needs `inputs.npz` beside it. A runtime is judged only on models that it runs unrewritten.
 """
 
 import argparse
