@@ -204,7 +204,8 @@ fn scale_before(site: &Site) -> Option<Patch> {
         x.shape().is_some() && x.shape() == scaling.output(0)?.shape(),
         "the scale may enlarge the input",
     )?;
-    let is_claimed = ends_gelu(scaling) || feeder(scaling, slot).is_some_and(ends_norm);
+    // A transformer's Gelu also takes in the bias before it. Between convolutions its fusion gains little.
+    let is_claimed = ends_gelu(scaling) && site.node.op() != Op::Conv || feeder(scaling, slot).is_some_and(ends_norm);
     site.require(!is_claimed, "the scale is part of a formula that runtimes fuse")?;
     require_unquantized(site, scaling)?;
     require_unquantized(site, site.node)?;
