@@ -27,7 +27,8 @@ fn fingerprint(node: Node) -> Option<u64> {
     // A twin would be a second reader of each input.
     let is_alone = |input: Value| input.uses().len() == 1 && small_weight(input).is_none();
     if node.inputs().flatten().any(is_alone)
-        || node.op() == Op::DeviceCopy
+        // Quantizers give each reader a pair of its own where a runtime needs that to fuse them.
+        || matches!(node.op(), Op::DeviceCopy | Op::QuantizeLinear | Op::DequantizeLinear)
         || node.has_subgraphs()
         || !ops::is_pure(node)
     {
