@@ -23,6 +23,7 @@ macro_rules! operators {
 
         impl Op {
             /// The operators of the default domain, by name.
+            #[cfg(test)]
             pub(crate) const STANDARD: &[Op] = &[$(Op::$name),*];
 
             pub(crate) fn name(self) -> &'static str {

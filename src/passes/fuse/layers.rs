@@ -205,7 +205,8 @@ fn scale_before(site: &Site) -> Option<Patch> {
         "the scale may enlarge the input",
     )?;
     // A transformer's Gelu also takes in the bias before it. Between convolutions its fusion gains little.
-    let is_claimed = ends_gelu(scaling) && site.node.op() != Op::Conv || feeder(scaling, slot).is_some_and(ends_norm);
+    let is_claimed =
+        ends_gelu(scaling) && site.node.op() != Op::Conv || feeder(scaling, slot).is_some_and(ends_norm);
     site.require(!is_claimed, "the scale is part of a formula that runtimes fuse")?;
     require_unquantized(site, scaling)?;
     require_unquantized(site, site.node)?;
