@@ -128,7 +128,6 @@ def connected(address: str | None) -> Iterator[Any]:
 def keep_ray_local(home: Path) -> None:
     """Makes Ray use the loopback address, report no usage, and not ask a cloud's metadata service."""
     os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
-    os.environ.update(GRPC_DNS_RESOLVER="native")
     # Even with reports off, Ray probes for a cloud unless the home folder describes a cluster.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     os.environ.update(PYTHONUSERBASE=site.getuserbase(), HOME=str(home), USERPROFILE=str(home))
