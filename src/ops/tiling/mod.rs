@@ -7,6 +7,8 @@ mod free;
 mod piece;
 mod reach;
 mod spatial;
+#[cfg(test)]
+mod tests;
 
 use smallvec::SmallVec;
 

@@ -76,6 +76,12 @@ impl<'s, 'm> Wiring<'s, 'm> {
         self.exits().map(|exit| exit.rows).max().unwrap_or(0)
     }
 
+    /// The size of the largest value that the region computes.
+    pub fn largest_bytes(&self) -> u64 {
+        let computed = self.streams.iter().filter(|stream| stream.producer.is_some());
+        computed.map(|stream| stream.row_bytes * stream.rows as u64).max().unwrap_or(0)
+    }
+
     /// Bands that give the outputs in at most this many pieces.
     pub fn bands(&self, pieces: i64) -> Vec<Band> {
         // Whole rows of the coarsest node make every node's pieces equal, which runtimes reuse memory for.
@@ -87,6 +93,12 @@ impl<'s, 'm> Wiring<'s, 'm> {
             .map(|band| self.ends(|rows| -(-band * step * rows).div_euclid(scale)))
             .take_while(|ends| ends.iter().any(|&end| end > 0))
             .collect();
+        // A lead of a few rows is not worth a band of its own.
+        if let [_, .., second, first] = &ends[..]
+            && first.iter().zip(second).all(|(lead, end)| lead * 8 <= *end)
+        {
+            ends.pop();
+        }
         ends.push(vec![0; self.stations.len()]);
         let band =
             |pair: &[Vec<i64>]| pair[1].iter().zip(&pair[0]).map(|(&start, &end)| start..end).collect();

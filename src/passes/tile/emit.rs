@@ -92,7 +92,9 @@ impl<'e, 'm> Emitter<'e, '_, 'm> {
             wires[slot] = list.map(|list| self.patch.add_ints(list));
         }
         let stem = if node.name().is_empty() { self.stream_of(outputs[0]).value.name() } else { node.name() };
-        let (name, notes) = (stem.with_suffix(&format!("@{}", rows.start)), node.spec().notes.clone());
+        let name = stem.with_suffix(&format!("@{}", rows.start));
+        // Exporters write long notes, so only the first piece keeps them.
+        let notes = node.spec().notes.as_ref().filter(|_| rows.start == 0).cloned();
         let new =
             self.patch.add_spec(NodeSpec { name, notes, ..NodeSpec::new(piece.op, piece.attributes) }, wires);
         self.patch.set_output_count(new, outputs.len());

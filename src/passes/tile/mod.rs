@@ -68,7 +68,7 @@ pub(super) fn run(model: &mut Model, cx: &mut Context, finish: Finish) -> Result
     }
     let extra = best.extra_arithmetic as f64 / search.arithmetic.max(1) as f64;
     cx.log.notes.push(format!(
-        "The arena is {}, {:.1}% of the {} without a budget, for {:.1}% more arithmetic.",
+        "The arena is at most {}, {:.1}% of the {} without a budget, for {:.1}% more arithmetic.",
         size(best.arena),
         100.0 * best.arena.max(1) as f64 / before.max(1) as f64,
         size(before),
@@ -104,7 +104,11 @@ fn best_trial(search: &mut Search, mut best: Trial, limit: Option<u64>, finish: 
             best = best.or_smaller(Trial::of(model, cover, finish)?);
         }
     }
-    Ok(best)
+    if limit.is_some_and(|limit| best.arena > limit) && !best.splits.is_empty() {
+        best.packed_thoroughly()
+    } else {
+        Ok(best)
+    }
 }
 
 /// A plan leaves out what has no bound, so such a model would seem to fit any budget.

@@ -16,6 +16,9 @@ const PIECES: &[i64] = &[2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64];
 const REACH: usize = 512;
 /// A limit on a region's nodes times its pieces, which keeps files small and quick to load.
 const MOST_NODES: usize = 4096;
+/// Where halos are handed on, stock runtimes copy each piece several times and hold about a dozen at once.
+/// So such a region is cut into pieces of these bytes, up to this many, even if fewer would fit the plan.
+const HANDY_PIECES: (u64, i64) = (2 << 20, 16);
 const MOST_STARTS: usize = 4;
 const MOST_ENDS: usize = 12;
 /// The steps that all estimates together may take: a fixed part, and a part for each node of the model.
@@ -36,6 +39,7 @@ pub(super) struct Estimate {
     peak: u64,
     pub extra_arithmetic: u64,
     nodes: usize,
+    hands_on: bool,
 }
 
 /// Choices whose spans do not overlap, in order within each graph.
@@ -147,12 +151,16 @@ impl<'s, 'm> Search<'s, 'm> {
             }
         }
         spans.sort_by_key(|&(last_hot, ..)| Reverse(last_hot));
-        // Differences of under a thousandth of the model's arithmetic are not worth more nodes.
-        let grain = self.arithmetic / 1000 + 1;
+        let grain = self.grain();
         spans.chunk_by(|a, b| a.0 == b.0).find_map(|equals| {
             let fitting = equals.iter().filter_map(|(_, seed, span)| self.fit(sketch, *seed, span, need));
             fitting.min_by_key(|choice| (choice.estimate.extra_arithmetic / grain, choice.estimate.nodes))
         })
+    }
+
+    /// A difference in arithmetic that is too small to decide anything.
+    fn grain(&self) -> u64 {
+        self.arithmetic / 1000 + 1
     }
 
     /// The fewest pieces with which the region meets the need.
@@ -174,14 +182,21 @@ impl<'s, 'm> Search<'s, 'm> {
                 let script = Script::write(&wiring, pieces);
                 self.fuel = self.fuel.saturating_sub(script.actions.len());
                 let (peak, nodes) = (script.peak(&region, &wiring), script.actions.len());
-                Estimate { peak, extra_arithmetic: script.extra_arithmetic(&region, &wiring), nodes }
+                let extra_arithmetic = script.extra_arithmetic(&region, &wiring);
+                Estimate { peak, extra_arithmetic, nodes, hands_on: script.hands_on }
             })
         };
         if estimate(most).peak > need.target {
             return None;
         }
-        let pieces = *counts.get(counts.partition_point(|&pieces| estimate(pieces).peak > need.target))?;
-        let estimate = estimate(pieces);
+        let fewest = *counts.get(counts.partition_point(|&pieces| estimate(pieces).peak > need.target))?;
+        let handy =
+            wiring.largest_bytes().div_ceil(HANDY_PIECES.0).min(HANDY_PIECES.1.min(most) as u64) as i64;
+        let (coarse, fine) = (estimate(fewest), estimate(handy.max(fewest)));
+        let is_free = fine.peak <= need.target
+            && fine.extra_arithmetic <= coarse.extra_arithmetic.saturating_add(self.grain());
+        let (pieces, estimate) =
+            if coarse.hands_on && is_free { (handy.max(fewest), fine) } else { (fewest, coarse) };
         (estimate.peak <= need.target && estimate.extra_arithmetic <= need.spare_arithmetic).then(|| Choice {
             sketch,
             seed,

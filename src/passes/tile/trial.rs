@@ -23,17 +23,23 @@ pub(super) struct Trial {
 }
 
 impl Trial {
+    /// Its arena is exact, since a percentage is taken of it.
     pub fn unsplit(model: &Model, finish: Finish) -> Result<Trial> {
-        Trial::of(model, &Cover::default(), finish)
+        Trial::of(model, &Cover::default(), finish)?.packed_thoroughly()
     }
 
+    /// Its arena is packed quickly, so the user's may turn out a little smaller.
     pub fn of(original: &Model, cover: &Cover, finish: Finish) -> Result<Trial> {
         let mut model = original.clone();
         let splits = rebuild(&mut model, cover)?;
         let mut finished = model.clone();
         finish(&mut finished)?;
-        let arena = arena_bytes(&finished, Effort::Thorough)?.into_values().max().unwrap_or(0);
+        let arena = largest_arena(&finished, Effort::Quick)?;
         Ok(Trial { model, finished, arena, splits, extra_arithmetic: cover.extra_arithmetic() })
+    }
+
+    pub fn packed_thoroughly(self) -> Result<Trial> {
+        Ok(Trial { arena: largest_arena(&self.finished, Effort::Thorough)?, ..self })
     }
 
     pub fn or_smaller(self, other: Trial) -> Trial {
@@ -44,4 +50,8 @@ impl Trial {
     pub fn limiter(&self) -> Option<Node<'_>> {
         Liveness::of(self.finished.main(), &|node| node.alias(), &Sizes::bounded(&self.finished)).peak()?.node
     }
+}
+
+fn largest_arena(model: &Model, effort: Effort) -> Result<u64> {
+    Ok(arena_bytes(model, effort)?.into_values().max().unwrap_or(0))
 }
