@@ -24,7 +24,7 @@ CACHES = [f"{layer}.{kind}" for layer in range(LAYERS) for kind in ("key", "valu
 BOUNDS = {"batch": 1, "sequence": 64, "past": 960, "total": 1024}
 
 
-class WithCache(torch.nn.Module):
+class WithCache(torch.nn.Module):  # type: ignore[misc]
     """The model with its cache as flat inputs and outputs."""
 
     def __init__(self) -> None:
