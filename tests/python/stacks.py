@@ -237,7 +237,7 @@ class Tokens(Stack):
             )
             for perm in ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3])
         )
-        if self.opset >= 12 and self.between(0, 2) == 0:
+        if self.opset >= 12 and isinstance(self.shape[1], int) and self.between(0, 2) == 0:
             scores = self.node("Einsum", query, key, equation="bhqd,bhdk->bhqk")
         else:
             scores = self.node("MatMul", query, key)

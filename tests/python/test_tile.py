@@ -50,7 +50,8 @@ def test_image_stacks(seed, tmp_path):
     out = rewrite(model, tmp_path, "--memory-budget", budget, *options)
     assert_same(run(model, feeds), run(out, feeds))
     assert_same(run(model, feeds), run_optimized(out, feeds))
-    if all(node.op_type != "GlobalAveragePool" for node in model.graph.node):
+    # A global pool ends a region, and so may a Resize that rounds to the nearest row.
+    if not any(node.op_type == "GlobalAveragePool" or '"nearest"' in str(node) for node in model.graph.node):
         assert any("@" in node.name for node in onnx.load(out).graph.node), "nothing was split"
 
 
@@ -90,6 +91,49 @@ def test_image_stacks_with_a_bounded_batch(seed, tmp_path):
         batch = {"x": np.resize(feeds["x"], (size, *feeds["x"].shape[1:]))}
         assert_same(run(model, batch), run(out, batch))
         assert_same(run(model, batch), run_optimized(out, batch))
+
+
+# Each turns h, of the shape rows, 4, 6, into r. The number is the rank of r.
+FREE_AXES = {
+    "gather-data": (3, "i = Constant<value_ints=[3,0,0]>()  r = Gather<axis=1>(h, i)"),
+    "gather-indices": (4, "a = Sign(h)  i = Cast<to=7>(a)  r = Gather(w, i)"),
+    "gemm": (2, "f = Flatten(h)  t = Transpose(f)  r = Gemm<transA=1, transB=1>(t, wide)"),
+    "split-and-concat": (3, "a, b = Split<axis=2, num_outputs=2>(h)  r = Concat<axis=1>(b, a)"),
+    "reduce": (3, "i = Constant<value_ints=[1]>()  m = ReduceMean(h, i)  r = Sub(h, m)"),
+    "arg-max": (2, "i = ArgMax<axis=1, keepdims=0>(h)  r = Cast<to=1>(i)"),
+    "cumulative": (3, "i = Constant<value_int=-2>()  c = CumSum(h, i)  r = LogSoftmax<axis=1>(c)"),
+    "expand": (
+        4,
+        """i = Constant<value_ints=[1]>()  u = Unsqueeze(h, i)
+        s = Constant<value_ints=[3,1,1]>()  r = Expand(u, s)""",
+    ),
+    "instance-norm": (3, "s = Constant<value_floats=[1.,2.,3.,4.]>()  r = InstanceNormalization(h, s, s)"),
+    "pad-and-slice": (
+        3,
+        """p = Constant<value_ints=[0,1,0,0,2,1]>()  a = Pad<mode="edge">(h, p)
+        s = Constant<value_ints=[1]>()  e = Constant<value_ints=[-2]>()  r = Slice(a, s, e, s)""",
+    ),
+    "integer-product": (
+        3,
+        """m = Abs(h)  a = Cast<to=2>(m)  t = Transpose(w)  n = Abs(t)  b = Cast<to=2>(n)
+        p = MatMulInteger(a, b)  r = Cast<to=1>(p)""",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FREE_AXES)
+def test_free_axes_with_short_and_empty_pieces(name, tmp_path):
+    rank, body = FREE_AXES[name]
+    inputs, output = "float[N,4,2] x, float[2,6] w, float[9,24] wide", f"float[N{',1' * (rank - 1)}] y"
+    last = f"axes = Constant<value_ints={list(range(1, rank))}>()  y = ReduceMax(r, axes)"
+    model = parse(f"g ({inputs}) => ({output}) {{ h = MatMul(x, w)  {body}  {last} }}")
+    out = rewrite(model, tmp_path, "--memory-budget", "70%", "--max-dim", "N=101", "--standard")
+    draw = np.random.default_rng(0).normal
+    for rows in 1, 37, 101:
+        shapes = {"x": (rows, 4, 2), "w": (2, 6), "wide": (9, 24)}
+        feeds = {name: draw(size=shape).astype(np.float32) for name, shape in shapes.items()}
+        assert_same(run(model, feeds), run(out, feeds))
+        assert_same(run(model, feeds), run_optimized(out, feeds))
 
 
 def test_each_device_fits(tmp_path):

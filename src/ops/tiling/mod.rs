@@ -105,6 +105,9 @@ pub(crate) fn tiling(node: Node, axis: usize, bounds: &Bounds) -> Result<Tiling,
     if is_bounded && sizes.is_empty() || !is_free && sizes.len() != 1 {
         return Err(UNKNOWN_OPERANDS);
     }
+    if is_bounded && !takes_empty_pieces(node, axis) {
+        return Err("a piece of a bounded axis may be empty, which ONNX Runtime fails on for this operator");
+    }
     let mut moved = cut_inputs.map(|(input, _)| Some(input)).chain(tiled_outputs(node));
     if !moved.all(|value| value.is_some_and(|value| can_be_cut(value, node.opset(), bounds))) {
         return Err("its tensors have no size, or a type that Slice and Concat do not take");
@@ -117,6 +120,17 @@ pub(crate) fn tiling(node: Node, axis: usize, bounds: &Bounds) -> Result<Tiling,
 /// The outputs that each piece of the node gives a part of.
 pub(crate) fn tiled_outputs(node: Node<'_>) -> impl Iterator<Item = Option<Value<'_>>> + Clone {
     node.outputs().take(if node.op() == Op::Split { usize::MAX } else { 1 })
+}
+
+fn takes_empty_pieces(node: Node, axis: usize) -> bool {
+    use Op::*;
+    match node.op() {
+        Einsum | GroupNormalization => false,
+        Pad => node.attributes().string("mode") != Some("wrap"),
+        AveragePool | LpPool | MaxPool | GlobalAveragePool | GlobalLpPool | GlobalMaxPool => axis == 0,
+        BatchNormalization | LRN | Resize | Upsample => axis == 0,
+        _ => true,
+    }
 }
 
 fn can_be_cut(value: Value, opset: i64, bounds: &Bounds) -> bool {

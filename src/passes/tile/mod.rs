@@ -104,11 +104,9 @@ fn best_trial(search: &mut Search, mut best: Trial, limit: Option<u64>, finish: 
             best = best.or_smaller(Trial::of(model, cover, finish)?);
         }
     }
-    if limit.is_some_and(|limit| best.arena > limit) && !best.splits.is_empty() {
-        best.packed_thoroughly()
-    } else {
-        Ok(best)
-    }
+    // Thorough packing is slow, and seldom gains a tenth.
+    let is_near_miss = limit.is_some_and(|limit| (best.arena / 10 * 9..best.arena).contains(&limit));
+    if is_near_miss { best.packed_thoroughly() } else { Ok(best) }
 }
 
 /// A plan leaves out what has no bound, so such a model would seem to fit any budget.

@@ -17,8 +17,9 @@ const REACH: usize = 512;
 /// A limit on a region's nodes times its pieces, which keeps files small and quick to load.
 const MOST_NODES: usize = 4096;
 /// Where halos are handed on, stock runtimes copy each piece several times and hold about a dozen at once.
-/// So such a region is cut into pieces of these bytes, up to this many, even if fewer would fit the plan.
-const HANDY_PIECES: (u64, i64) = (2 << 20, 16);
+/// So such a region is cut into pieces that stay in a core's cache: of these bytes, up to this many, even if
+/// fewer would fit the plan.
+const HANDY_PIECES: (u64, i64) = (768 << 10, 40);
 const MOST_STARTS: usize = 4;
 const MOST_ENDS: usize = 12;
 /// The steps that all estimates together may take: a fixed part, and a part for each node of the model.
