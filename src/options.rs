@@ -1,5 +1,6 @@
 //! The options of a rewrite. Each struct starts from `default()`, and has public fields to set.
 
+use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::error::{Error, Location};
@@ -56,6 +57,10 @@ pub struct RewriteOptions {
     pub memory_budget: Option<MemoryBudget>,
     /// Records each rewrite made or refused in the summary's remarks.
     pub explain: bool,
+    /// [Verifies](crate::Model::verify) the result on seeded inputs, with ONNX Runtime.
+    pub check: bool,
+    /// For `check`, as [`RunOptions::runtime_library`](crate::RunOptions::runtime_library).
+    pub runtime_library: Option<PathBuf>,
 }
 
 impl RewriteOptions {

@@ -32,7 +32,6 @@ Source = FilePath | bytes | Proto
 Json = dict[str, Any]
 # NumPy arrays by name, or an .npz file.
 Arrays = Mapping[str, Any] | FilePath
-RTOL, ATOL = 1e-3, 0.0
 
 
 @overload
@@ -49,12 +48,9 @@ def rewrite(model: Source, target: FilePath | None = None, **options: Unpack[Rew
     """
     with _as_error():
         _options.require_known(options, RewriteOptions.__annotations__)
-        original = _load(model)
-        result, summary = original.rewrite(_options.rewriting(options))
+        result, summary = _load(model).rewrite(_options.rewriting(options))
         if options.get("explain"):
             print(*summary.remarks(), sep="\n")
-        if options.get("check"):
-            original.verify(result, None, _options.shapes({}), (RTOL, ATOL), library_path())
         with _report(options.get("report"), result, summary, _title(target or model)):
             if target is None:
                 return _like(model, result.to_bytes())
@@ -102,8 +98,8 @@ def verify(
     rewritten: Source,
     inputs: Arrays | None = None,
     *,
-    rtol: float = RTOL,
-    atol: float = ATOL,
+    rtol: float = 1e-3,
+    atol: float = 0.0,
     **shapes: Unpack[ShapeOptions],
 ) -> str:
     """Raises unless both models give the same outputs. Returns what was compared. Needs `onnxprep[run]`."""

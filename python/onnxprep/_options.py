@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from ._native import Error
+from ._runtime import library_path
 
 FilePath = str | os.PathLike[str]
 Names = str | Sequence[str]
@@ -56,7 +57,7 @@ def shapes(given: Mapping[str, Any]) -> dict[str, object]:
 
 
 def rewriting(given: Mapping[str, Any]) -> dict[str, object]:
-    switches = ("standard", "inline_functions", "donate_inputs", "freeze_initializers", "pipeline")
+    switches = ("standard", "inline_functions", "donate_inputs", "freeze_initializers", "pipeline", "check")
     passes, placement = given.get("passes"), given.get("placement") or {}
     return {
         **{name: bool(given.get(name)) for name in switches},
@@ -68,6 +69,7 @@ def rewriting(given: Mapping[str, Any]) -> dict[str, object]:
         "shapes": shapes(given),
         "placement": list(placement.items()) if isinstance(placement, Mapping) else [],
         "placement_file": None if isinstance(placement, Mapping) else placement,
+        "runtime_library": library_path() if given.get("check") else None,
         "devices": given.get("devices"),
         "explain": bool(given.get("explain") or given.get("report")),
     }

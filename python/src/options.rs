@@ -36,6 +36,8 @@ pub struct Rewriting {
     pipeline: bool,
     memory_budget: Option<String>,
     explain: bool,
+    check: bool,
+    runtime_library: Option<PathBuf>,
 }
 
 impl From<Shapes> for ShapeOptions {
@@ -71,6 +73,8 @@ impl Rewriting {
         options.pipeline = self.pipeline;
         options.memory_budget = self.memory_budget.map(|text| text.parse()).transpose().map_err(raise)?;
         options.explain = self.explain;
+        options.check = self.check;
+        options.runtime_library = self.runtime_library;
         self.placement_file.map_or(Ok(()), |path| options.read_placement(path)).map_err(raise)?;
         Ok(options)
     }

@@ -88,7 +88,7 @@ fn run(command: Command) -> Result<(), Error> {
         unsafe { std::env::set_var(TELEMETRY_SWITCH, "1") };
     }
     match command {
-        Command::Rewrite(args) => rewrite::run(*args),
+        Command::Rewrite(args) => rewrite::run(&args),
         Command::Passes(args) => passes::run(&args),
         Command::Inspect(args) => inspect::run(&args),
         Command::Plan(args) => plan::run(&args),

@@ -8,10 +8,7 @@ use clap::builder::PossibleValuesParser;
 use super::console::{self, Progress};
 use super::shape_args::ShapeArgs;
 use crate::files::Replacement;
-use crate::{
-    Error, ExternalData, MemoryBudget, Model, RewriteOptions, SaveOptions, Summary, Verification,
-    VerifyOptions,
-};
+use crate::{Error, ExternalData, MemoryBudget, Model, RewriteOptions, SaveOptions, Summary};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -128,6 +125,7 @@ impl Args {
             device_memory: self.device_memory.map(|size| size.as_u64()),
             pipeline: self.pipeline,
             memory_budget: self.memory_budget,
+            check: self.check,
             explain: self.explain || self.report.is_some(),
             ..RewriteOptions::default()
         };
@@ -147,51 +145,28 @@ impl Args {
     }
 }
 
-pub fn run(args: Args) -> Result<(), Error> {
-    let (summary, verification) = console::with_progress(|progress| rewrite(&args, progress))?;
+pub fn run(args: &Args) -> Result<(), Error> {
+    let summary = console::with_progress(|progress| rewrite(args, progress))?;
     let remarks: String =
         summary.remarks.iter().filter(|_| args.explain).map(|remark| format!("{remark}\n")).collect();
-    let verified = verification.as_ref().map(Verification::to_string).unwrap_or_default();
-    console::print(format_args!("{remarks}{summary}{verified}"))
+    console::print(format_args!("{remarks}{summary}"))
 }
 
-fn rewrite(args: &Args, progress: &Progress) -> Result<(Summary, Option<Verification>), Error> {
+fn rewrite(args: &Args, progress: &Progress) -> Result<Summary, Error> {
     let options = args.rewrite_options()?;
     progress.step("reading");
     let original = Model::load(&args.input)?;
-    progress.step("rewriting");
-    let reference = args.check.then(|| with_new_interface(&original, &options)).transpose();
-    let reference = reference.map_err(|error| error.in_file(&args.input))?;
+    progress.step(if args.check { "rewriting and checking" } else { "rewriting" });
     let (model, summary) = original.rewrite(&options).map_err(|error| error.in_file(&args.input))?;
-    progress.step("checking");
-    let verification = reference.map(|original| original.verify(&model, &VerifyOptions::default()));
-    let verification = verification.transpose().map_err(|error| error.in_file(&args.input))?;
     progress.step("writing");
     // The report is drafted first, so that a path that cannot be written fails before OUT changes.
     let report =
         args.report.as_deref().map(|path| draft_report(path, &model, &summary, &args.output)).transpose()?;
     model.save(&args.output, &args.save_options())?;
     report.map_or(Ok(()), Replacement::commit)?;
-    Ok((summary, verification))
-}
-
-/// What the result must agree with: the original, cut and with inputs fixed as the options ask.
-fn with_new_interface(original: &Model, options: &RewriteOptions) -> Result<Model, Error> {
-    if options.inputs.is_empty() && options.outputs.is_empty() && options.input_values.is_empty() {
-        return Ok(original.clone());
-    }
-    let RewriteOptions { inline_functions, inputs, outputs, shapes, input_values, .. } = options.clone();
-    let passes = Some(Vec::new());
-    let only_interface = RewriteOptions {
-        passes,
-        inline_functions,
-        inputs,
-        outputs,
-        shapes,
-        input_values,
-        ..Default::default()
-    };
-    Ok(original.clone().rewrite(&only_interface)?.0)
+    // The process is about to end, and freeing a large graph piece by piece takes a while.
+    std::mem::forget(model);
+    Ok(summary)
 }
 
 fn draft_report(path: &Path, model: &Model, summary: &Summary, output: &Path) -> Result<Replacement, Error> {

@@ -33,6 +33,6 @@ pub(crate) use declared::{Declaration, DeclaredDim, DeclaredKind, DeclaredSize, 
 pub(crate) use dim::{Bounds, Shape, Symbol, gcd};
 pub(crate) use facts::{Contents, Facts, Type};
 pub(crate) use model::{Def, Function, GraphHeader, Header, NodeSpec, Opset, Owner, Use};
-pub(crate) use op::{ForeignOp, NEWEST_OPSET, Op};
+pub(crate) use op::{ForeignOp, Op};
 pub(crate) use tensor::{Blob, FileRange, SparseTensor, TensorData};
 pub(crate) use verify::verify;

@@ -218,11 +218,6 @@ impl Model {
         self.nodes.len()
     }
 
-    /// The number of value ids ever given out, for sizing side tables.
-    pub(crate) fn value_capacity(&self) -> usize {
-        self.values.len()
-    }
-
     /// Whether a value of another graph was given the same name.
     pub(crate) fn is_value_name_shared(&self, value: ValueId) -> bool {
         self.value_names.is_shared(&self.values[value].name)

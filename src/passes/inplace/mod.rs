@@ -5,7 +5,7 @@ use crate::analysis::aliases::{self, Choice, Setting};
 use crate::analysis::sizes::Sizes;
 use crate::edit::Editor;
 use crate::error::Result;
-use crate::ir::{Alias, Graph, GraphId, Node, NodeId};
+use crate::ir::{Alias, Graph, GraphId, Node, NodeId, Op};
 use crate::ops::{self, AliasRule};
 
 pub(super) fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
@@ -14,7 +14,8 @@ pub(super) fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     }
     let sizes = Sizes::nominal(editor.model());
     // A function's body does not know whose memory its inputs are, so it gets no aliases.
-    let graphs: Vec<GraphId> = editor.model().main().with_subgraphs().into_iter().map(Graph::id).collect();
+    let graphs = editor.model().main().with_subgraphs().into_iter().filter(|&graph| runs_as_written(graph));
+    let graphs: Vec<GraphId> = graphs.map(Graph::id).collect();
     for id in graphs.into_iter().rev() {
         let graph = editor.model().graph(id);
         let setting = Setting { sizes: &sizes, inner: &|node| node.alias() };
@@ -32,6 +33,11 @@ pub(super) fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
         constraints.into_iter().for_each(|(reader, writer)| editor.add_derived_constraint(reader, writer));
     }
     Ok(())
+}
+
+/// Runtimes expand other holders of subgraphs, and ONNX Runtime then mis-sorts the calls inside.
+fn runs_as_written(graph: Graph) -> bool {
+    graph.scopes().filter_map(Graph::holder).all(|holder| matches!(holder.op(), Op::If | Op::Loop | Op::Scan))
 }
 
 fn record(choice: &Choice, log: &mut Log) {
