@@ -1,8 +1,7 @@
 //! The graph builder: a batch of changes that is described first, and checked and applied later.
 
 use crate::ir::{
-    Annotations, Attribute, Attributes, Graph, GraphId, Node, NodeId, NodeSpec, Op, Tensor, Text, Value,
-    ValueId,
+    Attribute, Attributes, Graph, GraphId, Node, NodeId, NodeSpec, Op, Tensor, Text, Value, ValueId,
 };
 
 /// New nodes, edges and constraints for one graph. Building it checks nothing and changes nothing:
@@ -240,11 +239,6 @@ impl Patch {
             node.outputs().rposition(|output| output.is_some()).map_or(1, |last| last + 1),
         );
         copy
-    }
-
-    /// Gives a new node these annotations in place of those that it would take over.
-    pub(crate) fn annotate(&mut self, node: NodeRef, annotations: Annotations) {
-        self.configure(node, |new| new.spec.annotations = Some(Box::new(annotations)));
     }
 
     /// A weight with this name, or with a suffix if the name is taken.

@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+
 import onnx
 from onnx import helper, numpy_helper
 

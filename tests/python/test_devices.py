@@ -10,8 +10,6 @@ from support import COMMAND, assert_same, onnxprep, parse, rewrite, run
 
 import onnx
 
-import onnx
-
 RANDOM = np.random.default_rng(0)
 
 

@@ -1,5 +1,7 @@
 """The Ray example, on a Ray of its own on this machine, gives the whole model's outputs."""
 
+import importlib.util
+import shutil
 import subprocess
 import sys
 
@@ -9,7 +11,22 @@ from support import ROOT, assert_same, onnxprep, parse, rewrite, run
 
 import onnx
 
-pytest.importorskip("ray")
+if importlib.util.find_spec("ray") is None:
+    pytest.skip("Ray is not installed", allow_module_level=True)
+
+LOOPBACK_UP = """
+import fcntl, os, socket, struct, sys
+SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+
+
+def offline():
+    """A prefix that leaves a command only the loopback address, where Linux allows: Ray looks up hosts."""
+    prefix = ["unshare", "--map-root-user", "--net", sys.executable, "-c", LOOPBACK_UP]
+    works = shutil.which("unshare") and subprocess.run([*prefix, "true"], capture_output=True).returncode == 0
+    return prefix if works else []
 
 
 def test_micro_batches_through_three_stages_on_two_devices(tmp_path):
@@ -29,7 +46,7 @@ def test_micro_batches_through_three_stages_on_two_devices(tmp_path):
     np.savez(tmp_path / "in.npz", **feeds)
 
     script = ROOT / "examples/ray_pipeline.py"
-    command = [sys.executable, script, "stages", "in.npz", "out.npz", "--micro-batches", "3"]
+    command = [*offline(), sys.executable, script, "stages", "in.npz", "out.npz", "--micro-batches", "3"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600, check=False)
     assert done.returncode == 0, done.stderr
     assert_same(run(model, feeds), np.load(tmp_path / "out.npz"))

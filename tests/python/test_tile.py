@@ -6,11 +6,12 @@ import random
 import re
 
 import numpy as np
-import onnx
 import onnxruntime as ort
 import pytest
 from stacks import image_stack, token_stack
 from support import assert_same, onnxprep, parse, rewrite, run
+
+import onnx
 
 # TILE_SEEDS=500 makes a longer search for faults.
 SEEDS = int(os.environ.get("TILE_SEEDS", "24"))
