@@ -4,6 +4,9 @@ use super::{Rows, Tiling};
 use crate::ir::{Attributes, Node, Op};
 use crate::ops::WindowAxis;
 
+/// The sizes that a `Resize` gives, and the index of the split axis among them.
+pub(super) type TargetSizes = (Vec<i64>, usize);
+
 /// How a piece differs from the whole node.
 #[derive(Clone, Debug)]
 pub(super) enum Form {
@@ -12,9 +15,9 @@ pub(super) enum Form {
     Window(Vec<WindowAxis>),
     /// A transposed convolution.
     Spread(Vec<WindowAxis>),
-    /// A `Resize`, with its sizes and the axis's index among them, unless it has scales.
+    /// A `Resize`, with its sizes, unless it has scales.
     Scaled {
-        sizes: Option<(Vec<i64>, usize)>,
+        sizes: Option<TargetSizes>,
     },
     /// The amounts before and after each axis.
     Padded(Vec<(i64, i64)>),

@@ -1,6 +1,6 @@
 //! Rules for axes along which a row of the output depends on other rows: windows, padding and scaling.
 
-use super::piece::Form;
+use super::piece::{Form, TargetSizes};
 use super::{LARGEST, MIXES_ROWS, Obstacle, Question, Reach, Rule, UNKNOWN_OPERANDS};
 use crate::ir::{Dim, Op};
 use crate::ops::{Window, WindowAxis, axis_in};
@@ -162,8 +162,8 @@ impl Question<'_> {
         Ok(self.reaching(reach, Form::Scaled { sizes }))
     }
 
-    /// The factor along the axis. If the node gives sizes and names the axis: those, and the axis's index.
-    fn scale(&self) -> Result<(f64, Option<(Vec<i64>, usize)>), Obstacle> {
+    /// The factor along the axis.  The sizes come too, if the node gives them and names the axis.
+    fn scale(&self) -> Result<(f64, Option<TargetSizes>), Obstacle> {
         let rank = self.output.len();
         let index = match self.call.attributes.ints("axes") {
             Some(axes) => axes.iter().position(|&axis| axis_in(axis, rank) == Some(self.axis)),
