@@ -133,7 +133,8 @@ def main() -> None:
         arguments.folder.mkdir(parents=True, exist_ok=True)
         export(model)
     print(
-        "| `--devices` | Device | Caches | Weights, MiB | Arena, MiB | Copies / merged | Copied, KiB | Error |"
+        "| `--devices` | Device | Caches | Weights, MiB | Arena, MiB "
+        "| Copies / merged | Copied, KiB | Error |"
     )
     print("|---" * 8 + "|")
     for devices in (1, 2, 4):

@@ -48,7 +48,8 @@ def split(model, folder, all_feeds, *options):
 @pytest.mark.parametrize("options", [[], ["--standard"]])
 def test_stages_have_their_own_weights_and_functions(tmp_path, options):
     model = parse(
-        """g (float[N,2] x) => (float[N,2] y) <float[2] u = {1,2}, float[2] v = {3,4}, float[2] both = {5,6}> {
+        """g (float[N,2] x) => (float[N,2] y)
+        <float[2] u = {1,2}, float[2] v = {3,4}, float[2] both = {5,6}> {
             [first] h = Sum(x, u, both)
             [second] t = my.Outer(h)
             [third] y = Sum(t, v, both) }
@@ -73,7 +74,8 @@ def test_interleaved_devices_make_the_fewest_stages(tmp_path):
 
 def test_outputs_that_are_inputs_or_weights(tmp_path):
     text = """g (float[2] x, float[2] z, float[2] unused, float[2] gain)
-        => (float[2] z, float[2] w, float[2] k, float[2] h, float[2] y) <float[2] w = {1,2}, float[2] gain = {3,4}> {
+        => (float[2] z, float[2] w, float[2] k, float[2] h, float[2] y)
+        <float[2] w = {1,2}, float[2] gain = {3,4}> {
         k = Constant<value = float[2] {5,6}>()  h = Add(x, k)  y = Mul(h, gain) }"""
     feeds = {name: floats(2) for name in ("x", "z", "unused")}
     all_feeds = [feeds, feeds | {"gain": floats(2)}]
@@ -142,7 +144,8 @@ def decoder(layers, width):
         for n in range(layers)
     )
     model = parse(
-        f"""g (float[1,S,{width}] h0, float[T] keep, {", ".join(f"float[1,P,{width}] past_{c}" for c in caches)})
+        f"""g (float[1,S,{width}] h0, float[T] keep,
+        {", ".join(f"float[1,P,{width}] past_{c}" for c in caches)})
         => (float[1,S,{width}] h{layers}, {", ".join(f"float[1,T,{width}] {c}" for c in caches)}) {{
         rows = Shape<start = 1, end = 2>(h0)  columns = Shape(keep)  both = Concat<axis = 0>(rows, columns)
         wide = Expand(keep, both)  mask = Trilu(wide)  {body} }}"""
