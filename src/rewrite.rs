@@ -47,6 +47,9 @@ impl Model {
         }
         self.set_shapes(&options.shapes)?;
         self.fix_inputs(&options.input_values)?;
+        if !(options.shapes.dims.is_empty() && options.shapes.input_shapes.is_empty()) {
+            self.require_defaults_to_fit()?;
+        }
         options.keep.iter().try_for_each(|name| self.keep(name))
     }
 

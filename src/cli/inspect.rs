@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::console;
 use super::shape_args::ShapeArgs;
+use crate::onnx::require_apart;
 use crate::{Error, files};
 
 #[derive(clap::Args)]
@@ -21,6 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
+    args.html.iter().try_for_each(|path| require_apart(path, &args.model))?;
     let inspection = console::with_progress(|progress| {
         progress.step("reading");
         let model = args.shapes.load(&args.model)?;

@@ -6,6 +6,7 @@ use bytesize::ByteSize;
 
 use super::console;
 use super::shape_args::ShapeArgs;
+use crate::onnx::require_apart;
 use crate::{Error, Plan};
 
 /// The summary names this many unplanned values.
@@ -23,6 +24,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
+    args.output.iter().try_for_each(|path| require_apart(path, &args.model))?;
     let plan = console::with_progress(|progress| {
         progress.step("reading");
         let model = args.shapes.load(&args.model)?;

@@ -8,6 +8,7 @@ use clap::builder::PossibleValuesParser;
 use super::console::{self, Progress};
 use super::shape_args::ShapeArgs;
 use crate::files::Replacement;
+use crate::onnx::require_apart;
 use crate::{Error, ExternalData, MemoryBudget, Model, RewriteOptions, SaveOptions, Summary};
 
 #[derive(clap::Args)]
@@ -146,6 +147,10 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
+    if let Some(report) = &args.report {
+        require_apart(report, &args.input)?;
+        require_apart(report, &args.output)?;
+    }
     let summary = console::with_progress(|progress| rewrite(args, progress))?;
     let remarks: String =
         summary.remarks.iter().filter(|_| args.explain).map(|remark| format!("{remark}\n")).collect();

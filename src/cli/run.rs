@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::console;
+use crate::onnx::require_apart;
 use crate::{Error, Model, Plan, RunOptions, Tensors};
 
 #[derive(clap::Args)]
@@ -21,6 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
+    require_apart(&args.outputs, &args.model)?;
     let outputs = console::with_progress(|progress| {
         progress.step("reading");
         let model = Model::load(&args.model)?;

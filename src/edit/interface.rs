@@ -23,6 +23,14 @@ impl Model {
     pub fn set_shapes(&mut self, options: &ShapeOptions) -> Result<()> {
         let mut sizes = self.named_sizes(&options.dims)?;
         let bounds = self.named_sizes(&options.max_dims)?;
+        if let Some((name, size)) =
+            sizes.iter().find(|&(name, size)| bounds.get(name).is_some_and(|most| size > most))
+        {
+            return Err(Error::unmet(
+                Location::NOWHERE,
+                format!("--dim {name}={size} is past its --max-dim"),
+            ));
+        }
         let shapes = options
             .input_shapes
             .iter()
@@ -69,6 +77,22 @@ impl Model {
                 }
             }
         }
+    }
+
+    /// A run may override a default with another size, but a file may not declare one.
+    pub(crate) fn require_defaults_to_fit(&self) -> Result<()> {
+        for input in self.main().inputs() {
+            let (Def::Overridable(default), Some(shape)) = (input.def(), input.shape()) else { continue };
+            if shape.iter().zip(default.dims()).any(|(dim, &own)| dim.size().is_some_and(|size| size != own))
+            {
+                let cause = format!(
+                    "it would be {}, and its default is {default:?}; give sizes that fit it",
+                    input.ty()
+                );
+                return Err(Error::unmet(input.location(), cause));
+            }
+        }
+        Ok(())
     }
 
     /// Makes the named value of the main graph an output.

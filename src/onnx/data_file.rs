@@ -17,6 +17,7 @@ use super::wire::proto::{
     AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto,
 };
 use super::wire::{decode, decode_tensor};
+use crate::error::{Error, Location, Result};
 use crate::files::{Mapped, folder_of, sync_folder_of};
 
 /// The data files around a model that is about to be written. Paths are those of [`entry`].
@@ -90,6 +91,29 @@ impl<'a> Surroundings<'a> {
 /// The one spelling of the path's directory entry. A symbolic link at its end is not followed.
 fn entry(path: &Path) -> Option<PathBuf> {
     Some(fs::canonicalize(folder_of(path)).ok()?.join(path.file_name()?))
+}
+
+/// Refuses to write something else over the model at `model`, or over its weights.
+pub(crate) fn require_apart(target: &Path, model: &Path) -> Result<()> {
+    let is_stream = target.exists() && !target.is_file();
+    if !is_stream && with_destination(target).any(|own| with_destination(model).any(|other| own == other)) {
+        return Err(Error::unmet(
+            Location::file(target),
+            "this is the model's own file; choose another name",
+        ));
+    }
+    require_apart_from_weights(target, model)
+}
+
+pub(super) fn require_apart_from_weights(target: &Path, model: &Path) -> Result<()> {
+    let own = entry(target).filter(|_| target.is_file());
+    if own.is_some_and(|own| data_files(model).any(|data| data == own)) {
+        return Err(Error::unmet(
+            Location::file(target),
+            "this file holds the model's weights; choose another name",
+        ));
+    }
+    Ok(())
 }
 
 /// The path's entry, and the file that it leads to.

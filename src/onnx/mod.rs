@@ -13,6 +13,7 @@ mod tests;
 mod text;
 mod wire;
 
+pub(crate) use data_file::require_apart;
 pub(crate) use lower::kernel_model;
 pub use save::{ExternalData, SaveOptions};
 

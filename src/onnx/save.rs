@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::data_file::Surroundings;
+use super::data_file::{Surroundings, require_apart_from_weights};
 use super::lower::{Lowered, Weights, lower};
 use super::text::{is_text_path, to_text};
 use super::wire::{Piece, Writer};
@@ -47,6 +47,9 @@ impl Model {
     /// one that this was loaded from, uses them.
     pub fn save(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
         let path = path.as_ref();
+        if let Some(source) = self.header.source.as_deref().filter(|_| self.header.had_external_data) {
+            require_apart_from_weights(path, source)?;
+        }
         if is_text_path(path) {
             return replace(path, &to_text(self, Weights::Inline));
         }

@@ -113,7 +113,7 @@ pub(crate) fn run(model: &mut Model, options: &RewriteOptions) -> Result<Log> {
     }
     arrange(model, &chosen, &mut cx)?;
     if has("shapes") {
-        shapes::run(&mut Editor::keeping_values(model));
+        shapes::run(&mut Editor::keeping_values(model), !options.standard);
     }
     Ok(cx.log)
 }

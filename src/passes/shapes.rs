@@ -3,11 +3,13 @@
 use crate::edit::Editor;
 use crate::ir::{DeclaredKind, DeclaredSize, DeclaredType, Graph, Op, Type, Value};
 
-pub(super) fn run(editor: &mut Editor) {
+/// Without `names_dims`, a symbolic dimension is stated as open. tract takes a name for a size of its own,
+/// and then refuses the numbers that its user gives for the inputs.
+pub(super) fn run(editor: &mut Editor, names_dims: bool) {
     // A function's types differ from call to call, so its body states none.
     for graph in editor.model().main().with_subgraphs().into_iter().map(Graph::id).collect::<Vec<_>>() {
         for value in editor.model().graph(graph).values().map(Value::id).collect::<Vec<_>>() {
-            if let Some(ty) = restated(editor.model().value(value)) {
+            if let Some(ty) = restated(editor.model().value(value), names_dims) {
                 editor.set_declared_type(value, ty);
             }
         }
@@ -15,14 +17,14 @@ pub(super) fn run(editor: &mut Editor) {
 }
 
 /// The type to state, or `None` to leave the value's declaration alone.
-fn restated(value: Value) -> Option<Option<DeclaredType>> {
+fn restated(value: Value, names_dims: bool) -> Option<Option<DeclaredType>> {
     let stated = value.declared().and_then(|declared| declared.ty.as_ref());
     let is_stale = stated.is_some_and(|stated| Type::from_declared(stated).contradicts(value.ty()));
     let Some(producer) = value.producer() else {
         let is_stale_weight = is_stale && value.constant().is_some() && !value.is_output();
         return is_stale_weight.then_some(None);
     };
-    let inferred = value.ty().to_declared();
+    let inferred = value.ty().clone().keeping(|dim| names_dims || dim.known().is_some()).to_declared();
     let is_opaque = producer.op() == Op::Other && producer.callee().is_none();
     match stated {
         Some(stated) if value.is_output() && value.graph().is_main() => {

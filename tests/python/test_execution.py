@@ -284,3 +284,11 @@ def test_a_missing_runtime_says_how_to_get_it_and_keeps_the_old_file(library, tm
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert (done.returncode, out.read_text()) == (1, "old")
     assert "pip install onnxruntime" in done.stderr
+
+
+def test_a_loop_that_never_runs_agrees_with_itself(tmp_path):
+    model = parse("""g (float[N,2] x) => (float[?,?,?] rows) <int64 never = {0}> {
+        rows = Loop(never, "") <body = b (int64 i, bool go) => (bool on, float[N,2] row) {
+            on = Identity(go)  row = Neg(x) }> }""")
+    onnx.save(model, tmp_path / "model.onnx")
+    assert "verified" in onnxprep("verify", tmp_path / "model.onnx", tmp_path / "model.onnx").stdout

@@ -53,6 +53,7 @@ fn a_wrong_option_is_answered_with_the_models_own_names() {
     let cases = [
         ("--dim M=1", r#"there is no dimension "M"; the inputs have "N""#),
         ("--dim N=1 --dim N=2", r#"the dimension "N" is given two sizes"#),
+        ("--dim N=4 --max-dim N=2", "--dim N=4 is past its --max-dim"),
         ("--input-shape x:1,4", r#"there is no input "x"; the model's inputs are "x:0", "z""#),
         ("--input-shape z:4", "is float[N,4], and cannot take the shape [4]: it has 2 dimensions, not 1"),
         ("--input-shape z:1,5", "a fixed size cannot be changed"),
@@ -69,6 +70,43 @@ fn a_wrong_option_is_answered_with_the_models_own_names() {
         );
         assert!(!folder.path().join("out.onnx").exists());
     }
+}
+
+#[test]
+fn a_size_that_contradicts_a_default_is_refused() {
+    let folder =
+        folder_with("g (float[N] x, float[N] w) => (float[N] y) <float[2] w = {1, 1}> { y = Add(x, w) }");
+    let ran = run(&folder, "in.onnxtxt out.onnx --dim N=4");
+    assert!(
+        ran.status == 1 && ran.stderr.contains("it would be float[4], and its default is float[2]"),
+        "{}",
+        ran.stderr
+    );
+    assert_eq!(run(&folder, "in.onnxtxt out.onnx --dim N=2").status, 0);
+}
+
+#[test]
+fn nothing_else_is_written_over_a_model_or_its_weights() {
+    let ones = vec!["1"; 4096].join(",");
+    let folder = folder_with(&format!(
+        "g (float[4096] x) => (float[4096] y) <float[4096] w = {{{ones}}}> {{ y = Add(x, w) }}"
+    ));
+    assert_eq!(run(&folder, "in.onnxtxt m.onnx --external-data always").status, 0);
+    let contents = || ["m.onnx", "m.onnx.data"].map(|name| fs::read(folder.path().join(name)).unwrap());
+    let before = contents();
+    let slips = [
+        "m.onnx out.onnx --report m.onnx",
+        "in.onnxtxt m.onnx --report ./m.onnx",
+        "m.onnx m.onnx.data",
+        "plan m.onnx -o m.onnx",
+        "inspect m.onnx --html m.onnx.data",
+        "run m.onnx --outputs m.onnx",
+    ];
+    for line in slips {
+        let ran = run(&folder, line);
+        assert!(ran.status == 1 && ran.stderr.contains("choose another name"), "{line}: {}", ran.stderr);
+    }
+    assert!(contents() == before);
 }
 
 #[test]

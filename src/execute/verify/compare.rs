@@ -38,6 +38,15 @@ impl Tolerance {
     }
 
     fn compare_tensors(self, expected: &Tensor, actual: &Tensor) -> Result<f64, String> {
+        // A Loop that never runs gives 0 for each size of its slices that is not fixed.
+        let (e, a) = (expected.dims(), actual.dims());
+        let are_no_slices = e.first() == Some(&0)
+            && e.len() == a.len()
+            && a[0] == 0
+            && e.iter().zip(a).all(|(e, a)| e == a || *e == 0);
+        if are_no_slices && expected.element() == actual.element() {
+            return Ok(0.0);
+        }
         if (expected.element(), expected.dims()) != (actual.element(), actual.dims()) {
             return Err(format!("is {actual:?}, not {expected:?}"));
         }
