@@ -2,7 +2,8 @@
 
 use super::activations::ends_gelu;
 use super::matching::{
-    feeder, float_tensor, fusing, giving, is_index, number_in, precision, require_unquantized, with_number,
+    feeder, float_tensor, fusing, giving, is_index, number_in, precision, require_smooth_readers,
+    require_unquantized, with_number,
 };
 use crate::edit::Patch;
 use crate::ir::{Attributes, ElementType, Node, Op, Tensor};
@@ -42,12 +43,7 @@ fn merge_constants(site: &Site) -> Option<Patch> {
         element if is_index(element) => merge_integers(steps, element)?,
         element => {
             site.require(!ends_gelu(inner), "the first is part of a formula that runtimes fuse")?;
-            let jumps =
-                |reader: Node| matches!(reader.op(), Op::Floor | Op::Ceil | Op::Round | Op::Cast | Op::Equal);
-            site.require(
-                !outer.output(0)?.readers().any(jumps),
-                "a reader would magnify a change in rounding",
-            )?;
+            require_smooth_readers(site)?;
             site.need(merge_floats(steps, element), UNLIKE)?
         }
     };

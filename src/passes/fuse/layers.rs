@@ -2,7 +2,7 @@
 
 use super::activations::ends_gelu;
 use super::affine::{Affine, Channels, is_inference, variable_of};
-use super::matching::{feeder, fusing, giving, is_read_only_by, require_unquantized};
+use super::matching::{feeder, fusing, giving, is_read_only_by, require_smooth_readers, require_unquantized};
 use super::norms::ends_norm;
 use super::weights::Striping;
 use crate::edit::{Patch, Wire};
@@ -168,6 +168,9 @@ fn affine_after(site: &Site) -> Option<Patch> {
         return None;
     }
     require_unquantized(site, layer.node)?;
+    if affine.scale.is_some() && site.node.op() != Op::BatchNormalization {
+        require_smooth_readers(site)?;
+    }
     let mut patch = fusing(site, &[layer.node, source, site.node])?;
 
     let new_bias = if bias.is_some() || affine.shift.is_some() {

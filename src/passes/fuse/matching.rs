@@ -209,3 +209,19 @@ impl<'m> Product<'m> {
         slots.iter().try_for_each(|&slot| self.take_input(node, slot))
     }
 }
+
+/// Refuses a rewrite that changes the last bit of the site's result, where a reader would turn that into a whole step.
+pub(super) fn require_smooth_readers(site: &Site) -> Option<()> {
+    fn reaches_jump(value: Value, depth: usize) -> bool {
+        use Op::*;
+        value.readers().take(MOST_READERS).any(|reader| match reader.op() {
+            Floor | Ceil | Round | Sign | Equal | Less | LessOrEqual | Greater | GreaterOrEqual => true,
+            Cast => !reader.output(0).and_then(Value::element).is_some_and(ElementType::is_float),
+            Clip | Relu | Min | Max | Reshape | Transpose | Squeeze | Unsqueeze | Flatten => {
+                depth > 0 && reader.output(0).is_some_and(|next| reaches_jump(next, depth - 1))
+            }
+            _ => false,
+        })
+    }
+    site.require(!reaches_jump(site.node.output(0)?, 2), "a reader would magnify a change in rounding")
+}
