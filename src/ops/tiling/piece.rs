@@ -95,7 +95,12 @@ impl Tiling {
 
 impl Piece {
     fn set_list(&mut self, is_attribute: bool, name: &str, slot: usize, list: Vec<i64>) {
-        if is_attribute { self.attributes.set(name, list) } else { self.operands.push((slot, Some(list))) }
+        if is_attribute {
+            self.attributes.set(name, list);
+        } else {
+            self.attributes.remove(name);
+            self.operands.push((slot, Some(list)));
+        }
     }
 
     fn set_pads(&mut self, axes: &[WindowAxis], axis: usize, own: (i64, i64)) {
