@@ -1,6 +1,7 @@
-"""Fills fuzz/corpus with starting inputs made from the filetests. Run `cargo build` first."""
+"""Sets up `cargo fuzz`: its manifest, and starting inputs from the filetests. Run `cargo build` first."""
 
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def corpus(target: str) -> Path:
 
 
 def main() -> None:
+    shutil.copyfile(ROOT / "fuzz/Cargo.toml.in", ROOT / "fuzz/Cargo.toml")
     files = sorted(ROOT.glob("tests/filetests/*/*.onnxtxt"))
     cases = [
         case for file in files for case in re.split(r"^## .*\n", file.read_text(), flags=re.MULTILINE)[1:]
