@@ -9,8 +9,9 @@ use crate::error::{Error, Location, Result};
 use crate::ir::{Graph, Model, Node, Op, Value};
 use crate::options::RewriteOptions;
 use crate::plan;
-use crate::report::{DeviceSummary, device_summaries, size};
+use crate::report::{DeviceSummary, device_summaries};
 use crate::solve::pack::Effort;
+use crate::units::size;
 
 /// Past this, a summary that promises nothing settles for a quick packing.
 const MOST_NODES_TO_PACK_WELL: usize = 5000;

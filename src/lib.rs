@@ -70,6 +70,7 @@ mod report;
 mod rewrite;
 mod solve;
 mod split;
+mod units;
 
 pub use edit::{Applied, Editor, NodeRef, Patch, Wire};
 pub use error::{EditError, Error, Location};

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use bytesize::ByteSize;
-
 use super::console;
 use super::shape_args::ShapeArgs;
 use crate::onnx::require_apart;
+use crate::units::size;
 use crate::{Error, Plan};
 
 /// The summary names this many unplanned values.
@@ -39,7 +38,7 @@ fn summary(plan: &Plan) -> String {
     let mut text = String::new();
     for arena in plan.arenas() {
         let (device, bytes, live) = (arena.device, arena.bytes, arena.live_bytes);
-        let size = ByteSize(bytes).display().iec();
+        let size = size(bytes);
         text +=
             &format!("device {device}: arena of {size} ({bytes} bytes; at most {live} are live at once)\n");
     }

@@ -2,6 +2,7 @@
 
 use super::{NodeRef, Patch, Wire};
 use crate::ir::{Attributes, NodeSpec, Op};
+use crate::ops::flat_pads;
 
 /// One axis of a `Slice` to emit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,8 +31,7 @@ impl Patch {
 
     /// Pads with zeros: the amounts before and after each axis.
     pub(crate) fn pad(&mut self, data: Wire, amounts: &[(i64, i64)]) -> Wire {
-        let pads = amounts.iter().map(|pair| pair.0).chain(amounts.iter().map(|pair| pair.1)).collect();
-        self.with_lists(Op::Pad, data, vec![("pads", pads)], 11).output(0)
+        self.with_lists(Op::Pad, data, vec![("pads", flat_pads(amounts))], 11).output(0)
     }
 
     pub(crate) fn concat(&mut self, parts: impl IntoIterator<Item = Wire>, axis: usize) -> Wire {

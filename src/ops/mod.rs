@@ -16,7 +16,7 @@ pub(crate) mod tiling;
 mod typing;
 
 pub(crate) use call::Call;
-pub(crate) use operands::{SliceAxis, SliceRange, Window, WindowAxis, axis_in};
+pub(crate) use operands::{SliceAxis, SliceRange, Window, WindowAxis, axis_in, flat_pads};
 
 use crate::ir::{Bounds, Facts, Node, Op, Tensor, Type};
 use info::{Cost, OpInfo, Purity};

@@ -12,6 +12,11 @@ pub(crate) fn axis_in(axis: i64, rank: usize) -> Option<usize> {
         .filter(|&axis| axis < rank)
 }
 
+/// The amounts before and after each axis, as ONNX lists them: all that come before, then all that come after.
+pub(crate) fn flat_pads(amounts: &[(i64, i64)]) -> Vec<i64> {
+    amounts.iter().map(|pair| pair.0).chain(amounts.iter().map(|pair| pair.1)).collect()
+}
+
 /// One axis of a `Slice`, as the node gives it.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct SliceAxis {

@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::table::{Table, size};
+use super::table::Table;
 use crate::analysis::homes;
 use crate::analysis::sizes::Sizes;
 use crate::ir::{Graph, Model, Node, Op};
+use crate::units::size;
 
 /// One device of a placed model.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]

@@ -6,9 +6,10 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::table::{Table, size};
+use super::table::Table;
 use super::{Snapshot, ValueSummary};
 use crate::ir::{Graph, Model, Type, Value};
+use crate::units::size;
 
 /// The rows that a list in the text shows.
 const SHOWN: usize = 10;

@@ -14,4 +14,3 @@ pub use inspection::Inspection;
 pub use peak::{MemoryPeak, ValueSummary};
 pub use snapshot::Snapshot;
 pub use summary::{RuleCount, Summary};
-pub(crate) use table::size;

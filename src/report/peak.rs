@@ -3,10 +3,10 @@
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::table::size;
 use crate::analysis::liveness::Liveness;
 use crate::analysis::sizes::{NOMINAL_DIM, Sizes};
 use crate::ir::{Dim, Model, Value};
+use crate::units::size;
 
 /// The most values that a peak lists.
 const MOST_LISTED: usize = 100;

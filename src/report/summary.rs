@@ -5,9 +5,10 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::table::{Table, size};
+use super::table::Table;
 use super::{DeviceSummary, Snapshot, devices};
 use crate::passes::{Log, Remark};
+use crate::units::size;
 
 /// What a rewrite did. `Display` gives a short before-and-after table.
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -20,7 +20,3 @@ impl fmt::Display for Table {
         Ok(())
     }
 }
-
-pub(crate) fn size(bytes: u64) -> String {
-    bytesize::ByteSize(bytes).display().iec().to_string()
-}

@@ -3,6 +3,7 @@
 use super::{Rows, Tiling};
 use crate::ir::{Attributes, Node, Op};
 use crate::ops::WindowAxis;
+use crate::ops::flat_pads;
 
 /// The sizes that a `Resize` gives, and the index of the split axis among them.
 pub(super) type TargetSizes = (Vec<i64>, usize);
@@ -121,8 +122,4 @@ impl Piece {
         extension[axis - 2] = (rows.end - end).max(0);
         self.attributes.set("output_padding", extension);
     }
-}
-
-fn flat_pads(amounts: &[(i64, i64)]) -> Vec<i64> {
-    amounts.iter().map(|pair| pair.0).chain(amounts.iter().map(|pair| pair.1)).collect()
 }

@@ -15,13 +15,12 @@ mod shape_queries;
 mod sketch;
 mod trial;
 
-use bytesize::ByteSize;
-
 use super::context::Context;
 use crate::analysis::sizes::Sizes;
 use crate::error::{Error, Result};
 use crate::ir::{Model, Node};
 use crate::options::MemoryBudget;
+use crate::units::size;
 use search::Search;
 use sketch::{Setting, Sketch};
 use trial::{Finish, Trial};
@@ -137,8 +136,4 @@ fn out_of_reach(limit: u64, least: &Trial, limiter: Option<Node>, obstacle: Opti
         least.arena
     );
     Error::unmet(crate::error::Location::NOWHERE, cause)
-}
-
-fn size(bytes: u64) -> String {
-    ByteSize(bytes).display().iec().to_string()
 }
