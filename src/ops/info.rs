@@ -1,5 +1,6 @@
 //! What one entry of the operator table holds.
 
+use super::axes::{self, MapAxis};
 use super::contents::Follow;
 use super::kernels::Wanted;
 use super::rules::Ruled;
@@ -17,6 +18,7 @@ pub(super) struct OpInfo {
     pub types: Types,
     pub follow: Option<Follow>,
     pub kernel: Option<Kernel>,
+    pub axes: Option<MapAxis>,
     pub purity: Purity,
     pub alias: AliasRule,
     pub is_elementwise: bool,
@@ -119,6 +121,7 @@ impl OpInfo {
             types,
             follow: None,
             kernel: None,
+            axes: None,
             purity: Purity::Pure,
             alias: AliasRule::None,
             is_elementwise: false,
@@ -151,6 +154,10 @@ impl OpInfo {
         self.kernel(Kernel::One(kernel))
     }
 
+    pub fn axes(self, axes: MapAxis) -> Self {
+        OpInfo { axes: Some(axes), ..self }
+    }
+
     pub fn purity(self, purity: Purity) -> Self {
         OpInfo { purity, ..self }
     }
@@ -164,7 +171,7 @@ impl OpInfo {
     }
 
     pub fn elementwise(self) -> Self {
-        OpInfo { is_elementwise: true, ..self }
+        OpInfo { is_elementwise: true, ..self }.axes(axes::broadcast)
     }
 
     pub fn commutative(self) -> Self {

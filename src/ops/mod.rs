@@ -1,5 +1,6 @@
 //! The operator table: what each operator does to types, to constants and to memory.
 
+mod axes;
 mod call;
 mod contents;
 mod info;
@@ -15,6 +16,7 @@ pub(crate) mod tests;
 pub(crate) mod tiling;
 mod typing;
 
+pub(crate) use axes::{Follows, follows};
 pub(crate) use call::Call;
 pub(crate) use operands::{SliceAxis, SliceRange, Window, WindowAxis, axis_in, flat_pads};
 
@@ -44,6 +46,11 @@ pub(crate) fn alias_rule(op: Op) -> AliasRule {
 /// Whether each output element depends only on the input elements at its own, broadcast, index.
 pub(crate) fn is_elementwise(op: Op) -> bool {
     table::info(op).is_elementwise
+}
+
+/// Whether the operator is a convolution or a matrix product.
+pub(crate) fn multiplies(op: Op) -> bool {
+    matches!(table::info(op).cost, Cost::Products(_))
 }
 
 /// Whether the first two inputs may be swapped.

@@ -5,7 +5,7 @@ use super::info::Element::{By, Common, Is, Missing, Named, Of};
 use super::info::{Element, Kernel, OpInfo, Purity, Slots, Types};
 use super::kernels::{self, arithmetic, math};
 use super::rules::{self, Ruled, attention, create, index, layout, matrix, reduce, sequence, signal, window};
-use super::{AliasRule, Call};
+use super::{AliasRule, Call, axes};
 use crate::ir::{ElementType, Op, Shape, Type};
 
 const BOOL: &[Element] = &[Is(ElementType::Bool)];
@@ -52,11 +52,14 @@ fn moving(required: usize, rule: fn(&Call) -> Ruled<Shape>) -> OpInfo {
 }
 
 fn reshaping(rule: fn(&Call) -> Ruled<Shape>) -> OpInfo {
-    moving(1, rule).kernel(Kernel::Shared(kernels::layout::reshape)).alias(AliasRule::Reshapes)
+    moving(1, rule)
+        .kernel(Kernel::Shared(kernels::layout::reshape))
+        .alias(AliasRule::Reshapes)
+        .axes(axes::reshape)
 }
 
 fn reduction() -> OpInfo {
-    shaped(1, reduce::reduce).folds(kernels::reduce::reduce)
+    shaped(1, reduce::reduce).folds(kernels::reduce::reduce).axes(axes::reduce)
 }
 
 fn scatter() -> OpInfo {
@@ -98,13 +101,18 @@ pub(super) fn info(op: Op) -> OpInfo {
             unary().gives(&[Named("to", &Missing)]).folds(math::cast).follows(Follow::Whole(symbolic::cast))
         }
         CastLike => like_first(2)
+            .axes(axes::first_input)
             .gives(&[Of(1)])
             .overwrites_first()
             .folds(math::cast)
             .follows(Follow::Whole(symbolic::cast)),
         BitCast => like_first(1).elementwise().gives(&[Named("to", &Missing)]).free(),
-        QuantizeLinear => like_first(2).gives(&[By(rules::quantized)]).overwrites_first(),
-        DequantizeLinear => like_first(2).gives(&[Named("output_dtype", &Of(1))]).overwrites_first(),
+        QuantizeLinear => {
+            like_first(2).gives(&[By(rules::quantized)]).overwrites_first().axes(axes::quantization)
+        }
+        DequantizeLinear => {
+            like_first(2).gives(&[Named("output_dtype", &Of(1))]).overwrites_first().axes(axes::quantization)
+        }
         DynamicQuantizeLinear => {
             several(1, rules::with_scalars).gives(&[Is(ElementType::Uint8), FLOAT, Is(ElementType::Uint8)])
         }
@@ -133,9 +141,11 @@ pub(super) fn info(op: Op) -> OpInfo {
         Multinomial => shaped(1, create::multinomial)
             .gives(&[Named("dtype", &Is(ElementType::Int32))])
             .purity(Purity::Random),
-        Dropout => {
-            like_first(1).gives(&[Common, By(rules::mask)]).purity(Purity::RandomIf(2)).overwrites_first()
-        }
+        Dropout => like_first(1)
+            .gives(&[Common, By(rules::mask)])
+            .purity(Purity::RandomIf(2))
+            .overwrites_first()
+            .axes(axes::first_input),
 
         // Movement
         Identity => {
@@ -145,29 +155,39 @@ pub(super) fn info(op: Op) -> OpInfo {
         Reshape => OpInfo { required: 2, ..reshaping(layout::reshape) },
         Squeeze => reshaping(layout::squeeze),
         Unsqueeze => reshaping(layout::unsqueeze),
-        Transpose => moving(1, layout::transpose).folds(kernels::layout::transpose).alias(AliasRule::Selects),
-        Slice => moving(1, layout::slice).folds(kernels::layout::slice).alias(AliasRule::Selects),
-        Expand => moving(2, layout::expand).folds(kernels::layout::expand),
+        Transpose => moving(1, layout::transpose)
+            .axes(axes::transpose)
+            .folds(kernels::layout::transpose)
+            .alias(AliasRule::Selects),
+        Slice => {
+            moving(1, layout::slice).axes(axes::slice).folds(kernels::layout::slice).alias(AliasRule::Selects)
+        }
+        Expand => moving(2, layout::expand).axes(axes::expand).folds(kernels::layout::expand),
         Tile => moving(2, layout::tile).folds(kernels::layout::tile),
         Concat => moving(1, layout::concat)
+            .axes(axes::concat)
             .all_alike()
             .follows(Follow::Moves(Slots::All))
             .folds(kernels::layout::concat)
             .alias(AliasRule::Concatenates),
         Split => several(1, layout::split)
+            .axes(axes::split)
             .free()
             .follows(MOVES_FIRST)
             .kernel(Kernel::Several(kernels::layout::split))
             .alias(AliasRule::Splits),
-        Pad => shaped(1, layout::pad).alike(&[0, 2]).free().folds(kernels::index::pad),
+        Pad => shaped(1, layout::pad).axes(axes::pad).alike(&[0, 2]).free().folds(kernels::index::pad),
         CenterCropPad => shaped(2, layout::center_crop_pad).free(),
-        DepthToSpace => shaped(1, layout::depth_to_space).free(),
-        SpaceToDepth => shaped(1, layout::space_to_depth).free(),
+        DepthToSpace => shaped(1, layout::depth_to_space).axes(axes::depth_to_space).free(),
+        SpaceToDepth => shaped(1, layout::space_to_depth).axes(axes::space_to_depth).free(),
         ReverseSequence => like_first(2).free(),
         Trilu => like_first(1).free().overwrites_first().folds(kernels::index::triangle),
 
         // Indexing
-        Gather => moving(2, index::gather).folds(kernels::index::gather).alias(AliasRule::Selects),
+        Gather => moving(2, index::gather)
+            .axes(axes::gather)
+            .folds(kernels::index::gather)
+            .alias(AliasRule::Selects),
         GatherElements => moving(2, index::gather_elements).folds(kernels::index::gather_elements),
         GatherND => moving(2, index::gather_nd).folds(kernels::index::gather_nd),
         Scatter | ScatterElements => scatter().folds(kernels::index::scatter_elements),
@@ -184,33 +204,54 @@ pub(super) fn info(op: Op) -> OpInfo {
         ReduceMax | ReduceMin | ReduceProd | ReduceSum => {
             reduction().follows(Follow::Whole(symbolic::reduce))
         }
-        ArgMax | ArgMin => shaped(1, reduce::arg_extreme).gives(INT64).folds(kernels::reduce::arg_extreme),
-        CumProd | CumSum => like_first(2).overwrites_first().folds(kernels::reduce::accumulate),
-        Hardmax | LogSoftmax | LpNormalization | MeanVarianceNormalization | Softmax => {
-            like_first(1).overwrites_first()
+        ArgMax | ArgMin => shaped(1, reduce::arg_extreme)
+            .axes(axes::arg_extreme)
+            .gives(INT64)
+            .folds(kernels::reduce::arg_extreme),
+        CumProd | CumSum => {
+            like_first(2).axes(axes::cumulative).overwrites_first().folds(kernels::reduce::accumulate)
         }
-        LogCumSumExp | LRN => like_first(1),
-        GroupNormalization | InstanceNormalization => like_first(3).overwrites_first(),
-        BatchNormalization => several(5, reduce::batch_statistics).gives(&[Common, Of(3)]).overwrites_first(),
+        Hardmax | LogSoftmax | Softmax => like_first(1).axes(axes::softmax).overwrites_first(),
+        LpNormalization => like_first(1).axes(axes::lp_normalization).overwrites_first(),
+        MeanVarianceNormalization => like_first(1).overwrites_first(),
+        LogCumSumExp => like_first(1),
+        LRN => like_first(1).axes(axes::local_response),
+        GroupNormalization => like_first(3).axes(axes::per_item).overwrites_first(),
+        InstanceNormalization => like_first(3).axes(axes::instance_normalization).overwrites_first(),
+        BatchNormalization => several(5, reduce::batch_statistics)
+            .axes(axes::batch_normalization)
+            .gives(&[Common, Of(3)])
+            .overwrites_first(),
         LayerNormalization => several(2, reduce::layer_statistics)
+            .axes(axes::layer_normalization)
             .gives(&[Common, Named("stash_type", &FLOAT)])
             .overwrites_first(),
-        RMSNormalization => like_first(2).gives(&[Of(1)]).overwrites_first(),
+        RMSNormalization => like_first(2).axes(axes::layer_normalization).gives(&[Of(1)]).overwrites_first(),
         NegativeLogLikelihoodLoss | SoftmaxCrossEntropyLoss => several(2, reduce::loss),
 
         // Matrices
         MatMul => shaped(2, matrix::product::<1>)
+            .axes(axes::product::<1>)
             .all_alike()
             .multiplies(matrix::row_products)
             .folds(kernels::matrix::product),
-        MatMulInteger => shaped(2, matrix::product::<1>).gives(INT32).multiplies(matrix::row_products),
-        QLinearMatMul => shaped(8, matrix::product::<3>).gives(&[Of(7)]).multiplies(matrix::row_products),
+        MatMulInteger => shaped(2, matrix::product::<1>)
+            .axes(axes::product::<1>)
+            .gives(INT32)
+            .multiplies(matrix::row_products),
+        QLinearMatMul => shaped(8, matrix::product::<3>)
+            .axes(axes::product::<3>)
+            .gives(&[Of(7)])
+            .multiplies(matrix::row_products),
         Gemm => shaped(2, matrix::gemm::<1>)
+            .axes(axes::gemm)
             .alike(&[0, 1])
             .multiplies(matrix::gemm_products)
             .folds(kernels::matrix::gemm),
         GroupedMatMul => shaped(3, matrix::grouped).multiplies(matrix::row_products),
-        Einsum => shaped(1, matrix::einsum).all_alike().multiplies(matrix::einsum_products),
+        Einsum => {
+            shaped(1, matrix::einsum).axes(axes::einsum).all_alike().multiplies(matrix::einsum_products)
+        }
         Det => shaped(1, matrix::determinant),
 
         // Attention and recurrence
@@ -223,19 +264,29 @@ pub(super) fn info(op: Op) -> OpInfo {
         GRU | LSTM | RNN => several(3, attention::recurrent).multiplies(attention::recurrent_products),
 
         // Windows and images
-        Conv => shaped(2, window::conv::<1>).all_alike().multiplies(window::conv_products::<1>),
-        ConvInteger => shaped(2, window::conv::<1>).gives(INT32).multiplies(window::conv_products::<1>),
-        QLinearConv => shaped(8, window::conv::<3>).gives(&[Of(7)]).multiplies(window::conv_products::<3>),
-        DeformConv => shaped(3, window::conv::<1>).multiplies(window::conv_products::<1>),
-        ConvTranspose => {
-            shaped(2, window::conv_transpose).all_alike().multiplies(window::transposed_products)
+        Conv => {
+            shaped(2, window::conv::<1>).axes(axes::conv).all_alike().multiplies(window::conv_products::<1>)
         }
-        AveragePool | LpPool | MaxPool => shaped(1, window::pool).gives(WITH_INDICES),
-        GlobalAveragePool | GlobalLpPool | GlobalMaxPool => shaped(1, window::global_pool),
+        ConvInteger => {
+            shaped(2, window::conv::<1>).axes(axes::conv).gives(INT32).multiplies(window::conv_products::<1>)
+        }
+        QLinearConv => shaped(8, window::conv::<3>)
+            .axes(axes::conv)
+            .gives(&[Of(7)])
+            .multiplies(window::conv_products::<3>),
+        DeformConv => shaped(3, window::conv::<1>).multiplies(window::conv_products::<1>),
+        ConvTranspose => shaped(2, window::conv_transpose)
+            .axes(axes::conv_transpose)
+            .all_alike()
+            .multiplies(window::transposed_products),
+        AveragePool | LpPool | MaxPool => shaped(1, window::pool).axes(axes::pool).gives(WITH_INDICES),
+        GlobalAveragePool | GlobalLpPool | GlobalMaxPool => {
+            shaped(1, window::global_pool).axes(axes::global_pool)
+        }
         MaxUnpool => shaped(2, window::unpool),
         Col2Im => shaped(3, window::columns_to_image),
         MaxRoiPool | RoiAlign => shaped(2, window::regions),
-        Resize | Upsample => shaped(1, rules::resize::resize),
+        Resize | Upsample => shaped(1, rules::resize::resize).axes(axes::resize),
         GridSample => shaped(2, rules::resize::grid_sample),
         AffineGrid => shaped(2, rules::resize::affine_grid),
         ImageDecoder => shaped(1, signal::image).gives(&[Is(ElementType::Uint8)]),

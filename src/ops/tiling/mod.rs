@@ -3,10 +3,8 @@
 //!
 //! Positions along the chosen axis are called rows, whatever the axis means.
 
-mod free;
 mod piece;
 mod reach;
-mod spatial;
 #[cfg(test)]
 mod tests;
 
@@ -14,15 +12,13 @@ use smallvec::SmallVec;
 
 pub(crate) use reach::{Reach, Rows};
 
-use super::Call;
+use super::axes::{COMBINES, UNKNOWN_OPERANDS};
+use super::{Follows, follows};
 use crate::ir::{Bounds, Dim, ElementType, Node, Op, Value};
 use piece::Form;
 
 /// Why a node cannot be split, as a clause that follows its name.
 pub(crate) type Obstacle = &'static str;
-
-const UNKNOWN_OPERANDS: Obstacle = "its shapes or operands are not known before the run";
-const MIXES_ROWS: Obstacle = "it combines the positions along the axis";
 
 /// Sizes and window measures stay below this, so that the product of two fits an `i64`.
 const LARGEST: i64 = 1 << 30;
@@ -43,20 +39,6 @@ pub(crate) struct Tiling {
     /// Whether the axis has only a bound, so that a piece may come out short or empty.
     pub is_bounded: bool,
     form: Form,
-}
-
-/// What an operator's rule finds out. [`tiling`] checks it against the shapes.
-struct Rule {
-    cuts: Cuts,
-    reach: Reach,
-    form: Form,
-}
-
-/// A node, and the axis of its output that is to be split.
-struct Question<'a> {
-    call: Call<'a>,
-    output: &'a [Dim],
-    axis: usize,
 }
 
 /// What keeps the node whole along every axis, if anything does.
@@ -83,38 +65,61 @@ pub(crate) fn obstacle(node: Node) -> Option<Obstacle> {
     })
 }
 
-/// The rule for this axis of the node's output. Check [`obstacle`] first.
+/// How to split the node along this axis of its output. Check [`obstacle`] first.
 pub(crate) fn tiling(node: Node, axis: usize, bounds: &Bounds) -> Result<Tiling, Obstacle> {
-    let output = node.output(0).and_then(Value::shape).ok_or(UNKNOWN_OPERANDS)?;
-    let size = output.get(axis).ok_or(UNKNOWN_OPERANDS)?;
+    let output = node.output(0).ok_or(UNKNOWN_OPERANDS)?;
+    let size = size_along(output, axis)?;
     let length = |dim: &Dim| match dim.upper_bound(bounds) {
         Some(rows @ 1..LARGEST) => Ok(rows),
         _ => Err("the axis is empty, or has no bound"),
     };
     let rows = length(size)?;
-    let Rule { cuts, reach, form } = Question { call: Call::of(node), output, axis }.rule()?;
-
-    let cut_inputs = node.inputs().zip(&cuts).filter_map(|(input, cut)| input.zip(*cut));
-    let sizes = cut_inputs.clone().map(|(input, axis)| input.shape()?.get(axis));
-    let sizes: Vec<&Dim> = sizes.collect::<Option<_>>().ok_or(UNKNOWN_OPERANDS)?;
     let is_bounded = size.known().is_none();
-    let is_free = reach == Reach::SAME && sizes.iter().all(|other| *other == size);
-    if !is_free && (is_bounded || sizes.iter().any(|size| size.known().is_none())) {
-        return Err(spatial::NEEDS_FIXED_SIZE);
+
+    let map = follows(output, axis)?;
+    let (mut cuts, mut reach, mut input_rows) = (Cuts::new(), Reach::SAME, rows);
+    for (slot, (input, follows)) in node.inputs().zip(&map).enumerate() {
+        let (Some(input), Some(cut)) = (input, cut_axis(follows)?) else {
+            cuts.push(None);
+            continue;
+        };
+        if slot > 0 && input.constant().is_some() && super::multiplies(node.op()) {
+            return Err("each piece would need weights of its own");
+        }
+        let input_size = size_along(input, cut)?;
+        reach = Reach::of(node, follows, input_size, size)?;
+        input_rows = length(input_size)?;
+        cuts.push(Some(cut));
     }
-    if is_bounded && sizes.is_empty() || !is_free && sizes.len() != 1 {
+
+    let cut_inputs = node.inputs().zip(&cuts).filter(|(_, cut)| cut.is_some()).map(|(input, _)| input);
+    if is_bounded && cut_inputs.clone().next().is_none() {
         return Err(UNKNOWN_OPERANDS);
     }
     if is_bounded && !takes_empty_pieces(node, axis) {
         return Err("a piece of a bounded axis may be empty, which ONNX Runtime fails on for this operator");
     }
-    let mut moved = cut_inputs.map(|(input, _)| Some(input)).chain(tiled_outputs(node));
+    let mut moved = cut_inputs.chain(tiled_outputs(node));
     if !moved.all(|value| value.is_some_and(|value| can_be_cut(value, node.opset(), bounds))) {
         return Err("its tensors have no size, or a type that Slice and Concat do not take");
     }
-    let input_rows = sizes.first().map_or(Ok(rows), |size| length(size))?;
+    let form = Form::of(node, axis, map.first().ok_or(UNKNOWN_OPERANDS)?)?;
     let tiling = Tiling { cuts, reach, rows, input_rows, is_bounded, form };
     if tiling.needs(&(0..rows)).is_empty() { Err("it gives nothing but padding") } else { Ok(tiling) }
+}
+
+fn size_along(value: Value<'_>, axis: usize) -> Result<&Dim, Obstacle> {
+    value.shape().and_then(|shape| shape.get(axis)).ok_or(UNKNOWN_OPERANDS)
+}
+
+/// The axis along which the input is cut, or `None` if each piece reads it whole.
+fn cut_axis(follows: &Follows) -> Result<Option<usize>, Obstacle> {
+    match *follows {
+        Follows::Whole | Follows::Broadcast(_) => Ok(None),
+        Follows::SameOrBroadcast(_) => Err("an input may or may not be broadcast along the axis"),
+        Follows::Mixed { reason, .. } => Err(reason),
+        _ => Ok(follows.axis()),
+    }
 }
 
 /// The outputs that each piece of the node gives a part of.
@@ -157,60 +162,6 @@ impl Tiling {
 
     /// Whether input rows that two pieces read are computed on twice.
     pub fn repeats_work(&self) -> bool {
-        matches!(self.form, Form::Spread { .. } | Form::Scaled { .. })
-    }
-}
-
-impl Question<'_> {
-    fn rule(&self) -> Result<Rule, Obstacle> {
-        use Op::*;
-        match self.call.op {
-            op if super::is_elementwise(op) => self.broadcasting(),
-            CastLike | Dropout => Ok(self.along(self.axis)),
-            Concat | Split | CumSum | CumProd | LpNormalization => self.beside_one_axis(),
-            Softmax | LogSoftmax | Hardmax => self.softmax(),
-            LayerNormalization | RMSNormalization => self.layer_normalization(),
-            BatchNormalization | LRN => self.across_channels(),
-            InstanceNormalization | GroupNormalization => self.within_first(1),
-            GlobalAveragePool | GlobalLpPool | GlobalMaxPool => self.within_first(2),
-            ReduceL1 | ReduceL2 | ReduceLogSum | ReduceLogSumExp | ReduceMax | ReduceMean | ReduceMin
-            | ReduceProd | ReduceSum | ReduceSumSquare => self.reduction(self.call.reduced_axes()),
-            ArgMax | ArgMin => self.reduction(self.call.axis(0).map(|axis| vec![axis])),
-            MatMul | MatMulInteger => self.product(1),
-            QLinearMatMul => self.product(3),
-            Gemm => self.gemm(),
-            Einsum => self.einsum(),
-            Gather => self.gather(),
-            Transpose => self.transpose(),
-            Reshape | Flatten | Squeeze | Unsqueeze => self.reshape(),
-            Expand => self.expand(),
-            Conv | ConvInteger | QLinearConv | ConvTranspose if self.axis < 2 => self.within_first(1),
-            AveragePool | LpPool | MaxPool if self.axis < 2 => self.within_first(2),
-            Conv | ConvInteger | QLinearConv | AveragePool | LpPool | MaxPool => self.window(),
-            ConvTranspose => self.transposed_window(),
-            DepthToSpace | SpaceToDepth => self.blocks(),
-            Resize | Upsample => self.resize(),
-            Pad => self.pad(),
-            Slice => self.slice(),
-            _ => Err("there is no rule to split this operator"),
-        }
-    }
-
-    /// Each row of the output comes from the same row of this axis of input 0.
-    fn along(&self, axis: usize) -> Rule {
-        self.free(|slot| (slot == 0).then_some(axis))
-    }
-
-    /// The same for any inputs.
-    fn free(&self, cut: impl Fn(usize) -> Option<usize>) -> Rule {
-        Rule { cuts: (0..self.call.inputs.len()).map(cut).collect(), reach: Reach::SAME, form: Form::Same }
-    }
-
-    fn input(&self, slot: usize) -> Result<&[Dim], Obstacle> {
-        self.call.shape(slot).ok_or(UNKNOWN_OPERANDS)
-    }
-
-    fn size(&self) -> &Dim {
-        &self.output[self.axis]
+        matches!(self.form, Form::Spread(_) | Form::Scaled { .. })
     }
 }

@@ -1,9 +1,8 @@
 //! The node that computes some rows of an operator's output from just the rows that those need.
 
-use super::{Rows, Tiling};
-use crate::ir::{Attributes, Node, Op};
-use crate::ops::WindowAxis;
-use crate::ops::flat_pads;
+use super::{Obstacle, Rows, Tiling, UNKNOWN_OPERANDS};
+use crate::ir::{Attributes, Dim, Node, Op, Value};
+use crate::ops::{self, AliasRule, Call, Follows, WindowAxis, axis_in, flat_pads};
 
 /// The sizes that a `Resize` gives, and the index of the split axis among them.
 pub(super) type TargetSizes = (Vec<i64>, usize);
@@ -28,6 +27,89 @@ pub(super) enum Form {
     Reshaped(Vec<i64>),
     /// The target shape.
     Expanded(Vec<i64>),
+}
+
+impl Form {
+    /// `follows` is how the axis follows input 0.
+    pub fn of(node: Node, axis: usize, follows: &Follows) -> Result<Form, Obstacle> {
+        let call = Call::of(node);
+        let output = node.output(0).ok_or(UNKNOWN_OPERANDS)?;
+        let shape = output.shape().ok_or(UNKNOWN_OPERANDS)?;
+        let is_reshape = ops::alias_rule(call.op) == AliasRule::Reshapes && !ops::is_elementwise(call.op);
+        let form = match (call.op, follows) {
+            (Op::SpaceToDepth, _) => Some(Form::Same),
+            (_, Follows::Window { .. }) => Some(Form::Window(windows(output)?)),
+            (_, Follows::TransposedWindow { .. }) => Some(Form::Spread(windows(output)?)),
+            (_, Follows::Padded { .. }) => call.pad_amounts().and_then(|it| it.known()).map(Form::Padded),
+            (_, Follows::Offset { .. }) => slices(&call).map(Form::Sliced),
+            (Op::Resize | Op::Upsample, _) => Some(Form::Scaled { sizes: target_sizes(&call, axis)? }),
+            (Op::Expand, _) => expand_target(&call, shape).map(Form::Expanded),
+            (Op::Squeeze | Op::Unsqueeze, _) if names_axes(&call) => Some(Form::Same),
+            _ if is_reshape => Some(Form::Reshaped(reshape_target(&call, shape, axis, follows)?)),
+            _ => Some(Form::Same),
+        };
+        form.ok_or(UNKNOWN_OPERANDS)
+    }
+}
+
+/// The window along each spatial axis.
+fn windows(output: Value) -> Result<Vec<WindowAxis>, Obstacle> {
+    let window = |axis| match ops::follows(output, axis)?.first() {
+        Some(Follows::Window { window, .. } | Follows::TransposedWindow { window, .. }) => Ok(*window),
+        Some(Follows::Mixed { reason, .. }) => Err(*reason),
+        _ => Err(UNKNOWN_OPERANDS),
+    };
+    (2..output.rank().unwrap_or(0)).map(window).collect()
+}
+
+fn slices(call: &Call) -> Option<Vec<[i64; 4]>> {
+    let axes = call.slice_axes()?;
+    axes.iter().map(|it| Some([it.start.known()?, it.end.known()?, it.axis as i64, it.step])).collect()
+}
+
+fn names_axes(call: &Call) -> bool {
+    call.int_list("axes", 1).flatten().is_some_and(|axes| !axes.is_empty())
+}
+
+/// `None` if the node gives scales, or leaves the axis alone.
+fn target_sizes(call: &Call, axis: usize) -> Result<Option<TargetSizes>, Obstacle> {
+    let rank = call.shape(0).ok_or(UNKNOWN_OPERANDS)?.len();
+    let index = match call.attributes.ints("axes") {
+        Some(axes) => axes.iter().position(|&named| axis_in(named, rank) == Some(axis)),
+        None => Some(axis),
+    };
+    let Some(index) = index else { return Ok(None) };
+    let sizes = call.int_list("sizes", 3).ok_or(UNKNOWN_OPERANDS)?.unwrap_or_default();
+    Ok((index < sizes.len()).then_some((sizes, index)))
+}
+
+fn expand_target(call: &Call, output: &[Dim]) -> Option<Vec<i64>> {
+    let input = call.shape(0)?;
+    let given = |axis: usize| input.get((axis + input.len()).checked_sub(output.len())?);
+    let entry = |(axis, size): (usize, &Dim)| size.known().or((given(axis) == Some(size)).then_some(1));
+    output.iter().enumerate().map(entry).collect()
+}
+
+/// A target that needs no shape arithmetic, and that holds for an empty piece too: there a -1 beside
+/// a dimension of 0 would be ambiguous.
+fn reshape_target(
+    call: &Call,
+    output: &[Dim],
+    split: usize,
+    follows: &Follows,
+) -> Result<Vec<i64>, Obstacle> {
+    let input = call.shape(0).ok_or(UNKNOWN_OPERANDS)?;
+    let entry = |(axis, size): (usize, &Dim)| match size.known() {
+        Some(size) => size,
+        None if input.get(axis) == Some(size) && (Some(axis) == follows.axis()) == (axis == split) => 0,
+        None => -1,
+    };
+    let target: Vec<i64> = output.iter().enumerate().map(entry).collect();
+    let open = target.iter().filter(|&&entry| entry <= 0).count();
+    if open > 1 && target.contains(&-1) {
+        return Err("the shape of its pieces would have to be computed during the run");
+    }
+    Ok(target)
 }
 
 pub(crate) struct Piece {

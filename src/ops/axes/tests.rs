@@ -1,0 +1,93 @@
+//! Known axis maps, on symbolic shapes.
+
+use super::{Follows, follows};
+use crate::ops::tests::model_of;
+
+/// The map of each axis of `y`, in short.
+fn maps(inputs: &str, nodes: &str) -> String {
+    let text = format!("g ({inputs}) => (bool done) {{ {nodes} done = Constant<value = bool {{1}}>() }}");
+    let model = model_of(21, &text);
+    let y = model.main().find_value("y").unwrap();
+    let of_axis = |axis| match follows(y, axis) {
+        Ok(map) => map.iter().map(in_short).collect::<Vec<_>>().join(" "),
+        Err(reason) => reason.to_owned(),
+    };
+    (0..y.rank().unwrap()).map(of_axis).collect::<Vec<_>>().join(" | ")
+}
+
+fn in_short(follows: &Follows) -> String {
+    match follows {
+        Follows::Whole => "-".to_owned(),
+        Follows::Same(axis) => axis.to_string(),
+        Follows::Offset { axis, first, step } => format!("{axis}[{first}::{step}]"),
+        Follows::Padded { axis, before, after } => format!("{axis} padded {before},{after}"),
+        Follows::Window { axis, window, .. } => {
+            format!("{axis} window {},{}", window.pad_before, window.pad_after)
+        }
+        Follows::Scaled { axis, factor, halo } => format!("{axis} x{factor} halo {halo}"),
+        Follows::Mixed { axis, .. } => format!("{axis} mixed"),
+        other => format!("{other:?}"),
+    }
+}
+
+#[test]
+fn broadcasting_lines_up_the_last_axes() {
+    assert_eq!(maps("float[n,c,4] a, float[1,4] b", "y = Add(a, b)"), "0 - | 1 Broadcast(0) | 2 1");
+    assert_eq!(maps("float[n] a, float[m] b", "y = Add(a, b)"), "SameOrBroadcast(0) SameOrBroadcast(0)");
+}
+
+#[test]
+fn a_reshape_keeps_merges_and_divides_axes() {
+    let reshape = |shape, target| {
+        maps(
+            &format!("float[{shape}] x"),
+            &format!("s = Constant<value_ints=[{target}]>() y = Reshape(x, s)"),
+        )
+    };
+    assert_eq!(reshape("b,t,6", "-1,6"), "Outermost(0) - | 2 -");
+    assert_eq!(reshape("b,6", "0,2,3"), "0 - | Outermost(1) - | it scatters the positions along the axis");
+    assert_eq!(reshape("1,6", "1,1,6"), "0 - | - - | 1 -");
+}
+
+#[test]
+fn cuts_and_joins_have_offsets() {
+    assert_eq!(maps("float[n,2] a, float[m,2] b", "y = Concat<axis=0>(a, b)"), "0[0::1] 0[-n::1] | 1 1");
+    assert_eq!(maps("float[n,6] x", "a, y = Split<axis=1, num_outputs=2>(x)"), "0 | 1[3::1]");
+    let pad = "p = Constant<value_ints=[0,1,0,2]>() y = Pad(x, p)";
+    assert_eq!(maps("float[n,m] x", pad), "0 - | 1 padded 1,2 -");
+}
+
+#[test]
+fn reductions_mix_or_drop_their_axes() {
+    assert_eq!(maps("float[a,b,c] x", "y = ArgMax<axis=1>(x)"), "0 | 1 mixed | 2");
+    assert_eq!(maps("float[a,b,c] x", "y = ArgMax<axis=1, keepdims=0>(x)"), "0 | 2");
+}
+
+#[test]
+fn products_take_rows_from_the_left_and_columns_from_the_right() {
+    assert_eq!(maps("float[b,t,4] x, float[4,5] w", "y = MatMul(x, w)"), "0 - | 1 - | - 1");
+    assert_eq!(
+        maps("float[4,n] x, float[5,4] w, float[5] c", "y = Gemm<transA=1, transB=1>(x, w, c)"),
+        "1 - - | - 0 0"
+    );
+}
+
+#[test]
+fn automatic_pads_are_known_for_any_size_only_without_a_stride() {
+    let conv = r#"y = Conv<auto_pad="SAME_UPPER", strides=[1,2]>(x, w)"#;
+    assert_eq!(
+        maps("float[n,3,h,v] x, float[8,3,2,3] w", conv),
+        "0 - | 1 mixed - | 2 window 0,1 - | 3 mixed -"
+    );
+}
+
+#[test]
+fn a_resize_is_followed_through_whole_factors() {
+    let resize = r#"s = Constant<value_floats=[1.,2.,1.5]>() y = Resize<mode="linear">(x, "", s)"#;
+    assert_eq!(maps("float[n,h,w] x", resize), "0 - - | 1 x2 halo 1 - - | 2 mixed - -");
+}
+
+#[test]
+fn scales_follow_the_quantized_axis() {
+    assert_eq!(maps("int8[n,4] x, float[4] s", "y = DequantizeLinear(x, s)"), "0 - | 1 0");
+}
