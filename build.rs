@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use protox::prost_reflect::prost_types::DescriptorProto;
-use protox::prost_reflect::prost_types::field_descriptor_proto::Type;
+use protox::prost_reflect::prost_types::field_descriptor_proto::{Label, Type};
 
 /// A field of one of these types stays encoded, to be decoded when its turn comes. So a large graph is
 /// never held twice, and nesting is bounded by our limit and not by prost's.
@@ -42,6 +42,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn use_bytes(message: &mut DescriptorProto) {
     for field in &mut message.field {
         let is_deferred = DEFERRED.contains(&field.type_name().trim_start_matches(".onnx."));
+        if is_deferred {
+            // Of a singular bytes field only the last occurrence is kept, and a message must merge them all.
+            field.set_label(Label::Repeated);
+        }
         if is_deferred || field.r#type() == Type::String {
             field.set_type(Type::Bytes);
             field.type_name = None;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::analysis::homes;
+use crate::analysis::placement;
 use crate::analysis::sizes::Sizes;
 use crate::error::{Error, Location, Result};
 use crate::ir::{Graph, Model, Node, Op, Value};
@@ -23,7 +23,7 @@ pub(crate) fn measure(
     notes: &mut Vec<String>,
 ) -> Result<Vec<DeviceSummary>> {
     let Some(capacity) = options.device_memory else {
-        if !homes::is_placed(model) {
+        if !placement::is_placed(model) {
             return Ok(Vec::new());
         }
         let is_large = model.all_nodes().nth(MOST_NODES_TO_PACK_WELL).is_some();
@@ -121,7 +121,7 @@ impl<'a> Overflow<'a> {
     }
 
     fn of_device(&self, fullest: &DeviceSummary) -> Error {
-        let own = self.nodes().filter(|&node| self.sizes.homes.node(node) == fullest.device);
+        let own = self.nodes().filter(|&node| self.sizes.placement.node(node) == fullest.device);
         let largest = self.largest(own.flat_map(|node| node.inputs().chain(node.outputs())).flatten());
         let largest = largest.map(|value| {
             format!("; its largest tensor is {:?}, of {}", value.name(), size(self.bytes(value)))

@@ -1,8 +1,8 @@
 //! Analyses. They read the IR and never change it.
 
 pub(crate) mod aliases;
-pub(crate) mod homes;
 pub(crate) mod liveness;
+pub(crate) mod placement;
 pub(crate) mod shapes;
 pub(crate) mod sizes;
 pub(crate) mod storage;

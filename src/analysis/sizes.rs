@@ -1,9 +1,10 @@
 //! How many bytes each value can take, and on which device.
 
+use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use super::homes::Homes;
-use crate::ir::{Bounds, Dim, Graph, Model, Node, Op, Symbol, Type, Value, ValueId};
+use super::placement::Placement;
+use crate::ir::{Bounds, Dim, ElementType, Graph, Model, Node, Op, Symbol, Type, Value, ValueId};
 
 /// What passes take a dimension without a bound to be. Only comparisons between sizes rest on it.
 pub(crate) const NOMINAL_DIM: i64 = 64;
@@ -13,7 +14,7 @@ const MOST_TRIPS: i64 = 1 << 16;
 /// A way to size values. Making one walks the whole model, so keep it until values or devices change.
 #[derive(Clone)]
 pub(crate) struct Sizes {
-    pub homes: Homes,
+    pub placement: Placement,
     bounds: Bounds,
     is_nominal: bool,
     /// Bounds of axes that depend on which branch runs, or on how often a loop does.
@@ -43,7 +44,7 @@ impl Sizes {
     fn new(model: &Model, is_nominal: bool) -> Self {
         let bounds = model.header.assumptions.max_dims.clone();
         let mut sizes = Sizes {
-            homes: Homes::of(model),
+            placement: Placement::of(model),
             bounds,
             is_nominal,
             axes: FxHashMap::default(),
@@ -71,6 +72,20 @@ impl Sizes {
     /// The number, if it is the same on every run. Nominal sizes count as fixed, and bounds do not.
     pub fn fixed(&self, dim: &Dim) -> Option<u64> {
         dim.size().or_else(|| self.with_bounded_symbols(dim).size())
+    }
+
+    /// The dimensions of the model's inputs that are neither fixed nor bounded, whatever their nominal size.
+    pub fn unbounded_inputs<'m>(&self, model: &'m Model) -> Unbounded<'m> {
+        let mut open = Vec::new();
+        for input in model.main().inputs() {
+            if let Some(shape) = input.shape() {
+                let dims = shape.iter().filter(|dim| dim.upper_bound(&self.bounds).is_none());
+                open.extend(dims.map(|dim| OpenDim { input, dim: Some(dim) }));
+            } else if input.element().is_some_and(|element| element != ElementType::String) {
+                open.push(OpenDim { input, dim: None });
+            }
+        }
+        Unbounded(open)
     }
 
     fn with_bounded_symbols(&self, dim: &Dim) -> Dim {
@@ -112,5 +127,56 @@ impl Sizes {
             let larger = self.largest(a).zip(self.largest(b)).map(|(a, b)| a.max(b));
             self.axes.extend(larger.map(|size| (Symbol::Axis(output.id(), axis as u32), size)));
         }
+    }
+}
+
+/// A dimension of an input that has no bound.
+#[derive(Clone, Copy)]
+pub(crate) struct OpenDim<'m> {
+    pub input: Value<'m>,
+    /// `None` if not even the input's rank is known.
+    pub dim: Option<&'m Dim>,
+}
+
+/// What [`Sizes::unbounded_inputs`] found, in the order of the inputs.
+pub(crate) struct Unbounded<'m>(Vec<OpenDim<'m>>);
+
+impl<'m> Unbounded<'m> {
+    pub fn iter(&self) -> impl Iterator<Item = OpenDim<'m>> {
+        self.0.iter().copied()
+    }
+
+    /// Keeps those that matter to the caller.
+    pub fn retain(&mut self, matters: impl FnMut(&OpenDim<'m>) -> bool) {
+        self.0.retain(matters);
+    }
+
+    /// Names them all with the options that settle them, to follow "sizes depend on" or "needs a bound for".
+    /// `None` if there are none.
+    pub fn request(&self) -> Option<String> {
+        let (mut names, mut inputs) = (IndexSet::new(), IndexSet::new());
+        for open in self.iter() {
+            match open.dim.and_then(Dim::name) {
+                Some(name) => names.insert(name),
+                None => inputs.insert(open.input.name()),
+            };
+        }
+        let (mut subjects, mut remedies) = (Vec::new(), Vec::new());
+        if let Some(first) = names.first() {
+            let (noun, pronoun) = if names.len() == 1 { ("dimension", "it") } else { ("dimensions", "each") };
+            let quoted: Vec<String> = names.iter().map(|name| format!("{name:?}")).collect();
+            let bounds: Vec<String> = names.iter().map(|name| format!("--max-dim {name}=N")).collect();
+            subjects.push(format!("the {noun} {}", quoted.join(", ")));
+            remedies.push(format!("fix {pronoun} (--dim {first}=N) or bound it ({})", bounds.join(" ")));
+        }
+        if !inputs.is_empty() {
+            let noun = if inputs.len() == 1 { "shape" } else { "shapes" };
+            let quoted: Vec<String> = inputs.iter().map(|name| format!("{name:?}")).collect();
+            let shapes: Vec<String> =
+                inputs.iter().map(|name| format!("--input-shape {name}:N,N,...")).collect();
+            subjects.push(format!("the open {noun} of {}", quoted.join(", ")));
+            remedies.push(format!("fix the {noun} ({})", shapes.join(" ")));
+        }
+        (!subjects.is_empty()).then(|| format!("{}; {}", subjects.join(", and "), remedies.join(", and ")))
     }
 }

@@ -1,4 +1,4 @@
-//! Checks a placed model. It shares no logic with `place`, nor with the analysis of homes.
+//! Checks a placed model. It shares no logic with `place`, nor with the analysis of placement.
 //!
 //! 1. Every node but a copy or a `Constant` has a device.
 //! 2. A node reads only weights and values on its own device. A subgraph's inputs and results are on its

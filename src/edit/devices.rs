@@ -1,7 +1,7 @@
 //! Edits that move nodes and values between devices. None changes what a value holds.
 
 use super::editor::Editor;
-use crate::analysis::homes::{self, DESTINATION_DEVICES, SOURCE_DEVICES};
+use crate::analysis::placement::{self, DESTINATION_DEVICES, SOURCE_DEVICES};
 use crate::ir::{
     Annotations, Attributes, Def, GraphId, Node, NodeId, NodeSpec, Op, OrderEdge, Text, Use, Value, ValueId,
     Why,
@@ -83,11 +83,11 @@ impl Editor<'_> {
     /// States where a copy's inputs are now.
     pub(crate) fn set_sources(&mut self, copy: NodeId, sources: &[u32]) {
         let node = self.model.node(copy);
-        if homes::routes(node).zip(sources).all(|(route, &source)| route.source == source) {
+        if placement::routes(node).zip(sources).all(|(route, &source)| route.source == source) {
             return;
         }
         let ends: Vec<_> =
-            homes::routes(node).zip(sources).map(|(route, &s)| (s, route.destination)).collect();
+            placement::routes(node).zip(sources).map(|(route, &s)| (s, route.destination)).collect();
         set_ends(self.model.attributes_mut(copy), ends);
         self.model.annotations_mut(copy).device = None;
     }
@@ -110,7 +110,7 @@ impl Editor<'_> {
         }
         let node = self.model.node(copy);
         let (earlier, later) = (user_ends(node.after()), user_ends(node.before()));
-        let routes: Vec<_> = homes::routes(node)
+        let routes: Vec<_> = placement::routes(node)
             .map(|route| (route.input.id(), route.output.id(), (route.source, route.destination)))
             .collect();
         for &(output, replacement) in replacements {
@@ -169,7 +169,7 @@ impl Editor<'_> {
     pub(crate) fn remove_copies(&mut self) {
         let copies = self.model.all_nodes().filter(|node| node.op() == Op::DeviceCopy);
         for copy in copies.map(Node::id).collect::<Vec<_>>() {
-            let routes = homes::routes(self.model.node(copy));
+            let routes = placement::routes(self.model.node(copy));
             let replacements: Vec<_> = routes.map(|route| (route.output.id(), route.input.id())).collect();
             self.bypass_routes(copy, &replacements);
         }

@@ -121,9 +121,10 @@ impl Model {
         let shared =
             graphs.iter().filter(|_| graphs.len() > 1).flat_map(|graph| graph.values()).filter(is_shared);
         let shared: Vec<Value> = shared.collect();
-        let homes: FxHashSet<_> = shared.iter().map(|value| (value.graph().id(), value.name())).collect();
+        let names_by_graph: FxHashSet<_> =
+            shared.iter().map(|value| (value.graph().id(), value.name())).collect();
         let shadows = |value: &&Value| {
-            value.graph().scopes().skip(1).any(|outer| homes.contains(&(outer.id(), value.name())))
+            value.graph().scopes().skip(1).any(|outer| names_by_graph.contains(&(outer.id(), value.name())))
         };
         for value in shared.iter().filter(shadows).map(|value| value.id()).collect::<Vec<_>>() {
             self.unshare_value_name(value);

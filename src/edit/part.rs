@@ -7,9 +7,6 @@ use crate::ir::{
     Node, NodeId, NodeSpec, Notes, Text, Value, ValueId,
 };
 
-/// The field of a model that says how to train the whole of it.
-const TRAINING_INFO: u32 = 20;
-
 /// Nodes of the main graph, and the interface that they get.
 pub(crate) struct Part<'m> {
     pub name: Text,
@@ -27,7 +24,7 @@ impl Model {
         let mut header = Header { had_external_data: false, ..self.header.clone() };
         // Several parts may be given one value.
         header.assumptions.donate_inputs = false;
-        header.notes.carried.retain(|&(field, _)| field != TRAINING_INFO);
+        header.training_info.clear();
         let notes = Notes { carried: Vec::new(), ..self.main().header().notes.clone() };
         let (values, nodes, called, to_define) = Default::default();
         let to = Model::new(header, GraphHeader { name: part.name.clone(), notes });

@@ -1,6 +1,7 @@
 //! Files of any format: reading without loading, telling what a file is, and replacing one atomically.
 
 mod kind;
+mod lock;
 mod mapped;
 mod replace;
 #[cfg_attr(target_os = "linux", path = "system/linux.rs")]
@@ -8,5 +9,6 @@ mod replace;
 mod system;
 
 pub(crate) use kind::foreign_kind;
+pub(crate) use lock::FolderLock;
 pub(crate) use mapped::{Mapped, read_at, read_in_pieces};
 pub(crate) use replace::{Replacement, folder_of, replace, sync_folder_of};

@@ -2,14 +2,14 @@
 
 use bytes::Bytes;
 
-use super::Text;
+use super::{Tensor, Text};
 
 /// A doc string, metadata, and fields that onnxprep carries without reading them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Notes {
     pub doc: Text,
     pub metadata: Vec<(Text, Text)>,
-    /// Encoded messages by field number, such as training information and device configurations.
+    /// Encoded messages by field number, such as device configurations.
     pub carried: Vec<(u32, Bytes)>,
 }
 
@@ -17,6 +17,15 @@ impl Notes {
     pub fn is_empty(&self) -> bool {
         self.doc.is_empty() && self.metadata.is_empty() && self.carried.is_empty()
     }
+}
+
+/// A field of a message that is carried unread, apart from the tensors that were in a data file.
+#[derive(Clone, Debug)]
+pub(crate) enum Carried {
+    /// The field as the file had it.
+    Encoded(Bytes),
+    Message(u32, Vec<Carried>),
+    Tensor(u32, Tensor),
 }
 
 /// A value's entry among a graph's inputs, outputs or `value_info`.

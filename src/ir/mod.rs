@@ -29,7 +29,9 @@ pub use view::{Graph, Node, Value};
 
 pub(crate) use annotations::{Alias, Annotations, Assumptions, OrderEdge, Why};
 pub(crate) use attribute::{Attributes, NamedAttribute, Rare};
-pub(crate) use declared::{Declaration, DeclaredDim, DeclaredKind, DeclaredSize, DeclaredType, Notes};
+pub(crate) use declared::{
+    Carried, Declaration, DeclaredDim, DeclaredKind, DeclaredSize, DeclaredType, Notes,
+};
 pub(crate) use dim::{Bounds, Shape, Symbol, gcd};
 pub(crate) use facts::{Contents, Facts, Type};
 pub(crate) use model::{Def, Function, GraphHeader, Header, NodeSpec, Opset, Owner, Use};

@@ -51,6 +51,7 @@ pub(crate) struct Header {
     pub domain: Text,
     pub model_version: Option<i64>,
     pub notes: Notes,
+    pub training_info: Vec<super::Carried>,
     pub assumptions: Assumptions,
     /// Whether any weight came from an external file.
     pub had_external_data: bool,

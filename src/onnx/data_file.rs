@@ -8,17 +8,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use bytes::Bytes;
-
-use super::external::location;
+use super::external::location_of;
 use super::text::{is_text_path, to_wire};
-use super::wire::proto::tensor_proto::DataLocation;
-use super::wire::proto::{
-    AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto,
-};
-use super::wire::{decode, decode_tensor};
+use super::wire::{Container, fields};
 use crate::error::{Error, Location, Result};
-use crate::files::{Mapped, folder_of, sync_folder_of};
+use crate::files::{FolderLock, Mapped, folder_of, sync_folder_of};
 
 /// The data files around a model that is about to be written. Paths are those of [`entry`].
 pub(super) struct Surroundings<'a> {
@@ -32,7 +26,9 @@ pub(super) struct Surroundings<'a> {
 }
 
 impl<'a> Surroundings<'a> {
-    pub fn of(target: &'a Path, source: Option<&'a Path>) -> Self {
+    /// Takes the folder's lock, so that what is found stays true.
+    pub fn of(lock: &'a FolderLock, target: &'a Path, source: Option<&'a Path>) -> Self {
+        lock.acquire();
         Surroundings { target, source, old: data_files(target).collect(), others: OnceCell::new() }
     }
 
@@ -134,71 +130,16 @@ fn data_files(model: &Path) -> impl Iterator<Item = PathBuf> + use<> {
         .filter_map(move |location| entry(&folder.join(location)))
 }
 
-#[derive(Clone, Copy)]
-enum Kind {
-    Model,
-    Function,
-    Graph,
-    Node,
-    Attribute,
-    Sparse,
-    Tensor,
-}
-
-/// Unlike lifting, this needs neither a sound model nor its data.
+/// Unlike lifting, this needs neither a sound model nor its data: a damaged part is passed over.
 fn locations(source: &Mapped) -> BTreeSet<PathBuf> {
-    let (mut found, mut waiting) = (BTreeSet::new(), vec![(Kind::Model, source.bytes.clone())]);
-    while let Some((kind, encoded)) = waiting.pop() {
-        // A damaged part is passed over.
-        let _ = visit(source, kind, encoded, &mut waiting, &mut found);
+    let (mut found, mut waiting) = (BTreeSet::new(), vec![(Container::Model, source.bytes.clone())]);
+    while let Some((container, encoded)) = waiting.pop() {
+        if container == Container::Tensor {
+            found.extend(location_of(source, encoded));
+            continue;
+        }
+        let fields = fields(source, encoded).unwrap_or_default();
+        waiting.extend(fields.iter().filter_map(|field| container.inside(field)));
     }
     found
-}
-
-fn visit(
-    source: &Mapped,
-    kind: Kind,
-    encoded: Bytes,
-    waiting: &mut Vec<(Kind, Bytes)>,
-    found: &mut BTreeSet<PathBuf>,
-) -> Result<(), String> {
-    let mut queue = |kind, one: Option<Bytes>, more: Vec<Bytes>| {
-        waiting.extend(one.into_iter().chain(more).map(|part| (kind, part)))
-    };
-    match kind {
-        Kind::Model => {
-            let model: ModelProto = decode(source, encoded)?;
-            queue(Kind::Graph, model.graph, Vec::new());
-            queue(Kind::Function, None, model.functions);
-        }
-        Kind::Function => {
-            let function: FunctionProto = decode(source, encoded)?;
-            queue(Kind::Node, None, function.node);
-            queue(Kind::Attribute, None, function.attribute_proto);
-        }
-        Kind::Graph => {
-            let graph: GraphProto = decode(source, encoded)?;
-            queue(Kind::Node, None, graph.node);
-            queue(Kind::Tensor, None, graph.initializer);
-            queue(Kind::Sparse, None, graph.sparse_initializer);
-        }
-        Kind::Node => queue(Kind::Attribute, None, decode::<NodeProto>(source, encoded)?.attribute),
-        Kind::Attribute => {
-            let attribute: AttributeProto = decode(source, encoded)?;
-            queue(Kind::Tensor, attribute.t, attribute.tensors);
-            queue(Kind::Graph, attribute.g, attribute.graphs);
-            queue(Kind::Sparse, attribute.sparse_tensor, attribute.sparse_tensors);
-        }
-        Kind::Sparse => {
-            let sparse: SparseTensorProto = decode(source, encoded)?;
-            queue(Kind::Tensor, sparse.values, Vec::from_iter(sparse.indices));
-        }
-        Kind::Tensor => {
-            let (tensor, _) = decode_tensor(source, encoded)?;
-            if tensor.data_location() == DataLocation::External {
-                found.insert(location(&tensor.external_data)?);
-            }
-        }
-    }
-    Ok(())
 }

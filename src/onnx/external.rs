@@ -6,7 +6,9 @@ use std::path::{Component, Path, PathBuf};
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
+use super::wire::decode_tensor;
 use super::wire::proto::StringStringEntryProto;
+use super::wire::proto::tensor_proto::DataLocation;
 use crate::files::{Mapped, foreign_kind};
 use crate::ir::Blob;
 
@@ -97,8 +99,17 @@ fn number(entries: &[StringStringEntryProto], key: &str) -> Result<Option<u64>, 
     parsed.transpose()
 }
 
+/// The data file that an encoded tensor names, if it is external and sound.
+pub(super) fn location_of(source: &Mapped, tensor: Bytes) -> Option<PathBuf> {
+    let (tensor, _) = decode_tensor(source, tensor).ok()?;
+    if tensor.data_location() != DataLocation::External {
+        return None;
+    }
+    location(&tensor.external_data).ok()
+}
+
 /// The data file's path from the model's folder, which it may not leave.
-pub(super) fn location(entries: &[StringStringEntryProto]) -> Result<PathBuf, String> {
+fn location(entries: &[StringStringEntryProto]) -> Result<PathBuf, String> {
     let spelt = entry(entries, "location").filter(|spelt| !spelt.is_empty());
     let spelt = path_from(spelt.ok_or("its data is external, but it names no file")?);
     let mut path = PathBuf::new();

@@ -38,7 +38,7 @@ impl Model {
 
 fn from_wire(source: &Mapped, data: DataFiles) -> Result<Model> {
     match decode::<ModelProto>(source, source.bytes.clone()) {
-        Ok(proto) if proto.graph.is_some() => lift(proto, source, data),
+        Ok(proto) if !proto.graph.is_empty() => lift(proto, source, data),
         decoded => Err(Error::invalid(Location::NOWHERE, diagnosis(&source.bytes, decoded.err()))),
     }
 }

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use super::data_file::{Surroundings, require_apart_from_weights};
 use super::lower::{Lowered, Weights, lower};
 use super::text::{is_text_path, to_text};
-use super::wire::{Piece, Writer};
+use super::wire::{Chunk, Writer};
 use crate::error::{Error, Location, Result};
-use crate::files::{Replacement, read_in_pieces, replace, sync_folder_of};
+use crate::files::{FolderLock, Replacement, folder_of, read_in_pieces, replace, sync_folder_of};
 use crate::ir::{Blob, Model};
 
 /// Protobuf readers refuse a longer message.
@@ -40,13 +40,18 @@ impl Model {
     /// Writes the model. A path that ends in `.onnxtxt` gets ONNX's text syntax.
     ///
     /// Whatever happens meanwhile, `path` holds its old model or the new one, weights included. It may
-    /// be the path that the model was loaded from.
+    /// be the path that the model was loaded from. Saves into one folder wait for each other.
     ///
     /// External data goes in `path` plus `.data`, or plus `.1.data` and so on while a model needs that
     /// file. The replaced model's data files are removed, unless another model in the folder, or the
     /// one that this was loaded from, uses them.
     pub fn save(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
         let path = path.as_ref();
+        self.save_under(&FolderLock::new(folder_of(path)), path, options)
+    }
+
+    /// As [`Model::save`], for a caller that changes more files of the folder under the same lock.
+    pub(crate) fn save_under(&self, lock: &FolderLock, path: &Path, options: &SaveOptions) -> Result<()> {
         if let Some(source) = self.header.source.as_deref().filter(|_| self.header.had_external_data) {
             require_apart_from_weights(path, source)?;
         }
@@ -54,7 +59,6 @@ impl Model {
             return replace(path, &to_text(self, Weights::Inline));
         }
         let file = Replacement::new(path)?;
-        let surroundings = Surroundings::of(path, self.header.source.as_deref());
         let inline = match options.external_data {
             choice if choice == ExternalData::Never || file.is_stream() => {
                 Some(lowered_within_limit(self, Weights::Inline).map_err(|error| error.in_file(path))?)
@@ -64,11 +68,21 @@ impl Model {
             }
             _ => None,
         };
-        let data_path = match inline {
-            Some(lowered) => with_model(file, &lowered.model)?.commit().map(|()| None),
-            None => save_with_data(self, file, &surroundings).map_err(|error| error.in_file(path)),
-        }?;
-        surroundings.remove_old(data_path.as_deref());
+        let look_around = || Surroundings::of(lock, path, self.header.source.as_deref());
+        let Some(lowered) = inline else {
+            let surroundings = look_around();
+            let data_path = save_with_data(self, file, &surroundings).map_err(|error| error.in_file(path))?;
+            surroundings.remove_old(data_path.as_deref());
+            return Ok(());
+        };
+        let mut file = with_model(file, &lowered.model)?;
+        file.sync()?;
+        if file.is_stream() {
+            return Ok(());
+        }
+        let surroundings = look_around();
+        file.commit()?;
+        surroundings.remove_old(None);
         Ok(())
     }
 
@@ -124,9 +138,9 @@ fn save_with_data(model: &Model, file: Replacement, surroundings: &Surroundings)
 }
 
 fn with_model(mut file: Replacement, model: &Writer) -> Result<Replacement> {
-    let written = model.pieces().try_for_each(|piece| match piece {
-        Piece::Bytes(bytes) => file.write_all(bytes),
-        Piece::Blob(blob) => file.write_blob(blob),
+    let written = model.chunks().try_for_each(|chunk| match chunk {
+        Chunk::Bytes(bytes) => file.write_all(bytes),
+        Chunk::Blob(blob) => file.write_blob(blob),
     });
     written.map_err(|error| Error::io(file.target(), "write", error)).map(|()| file)
 }

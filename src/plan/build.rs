@@ -1,6 +1,6 @@
 //! Makes a plan: packs each device's allocations, and lists the places and steps of each graph.
 
-use indexmap::IndexSet;
+use rustc_hash::FxHashSet;
 
 use super::format::{Arena, Block, Place, Plan, Step, spelling};
 use super::identity;
@@ -8,12 +8,10 @@ use crate::analysis::liveness;
 use crate::analysis::sizes::Sizes;
 use crate::analysis::storage::{Control, Exit, Storage};
 use crate::error::{Error, Location, Result};
-use crate::ir::{Alias, Dim, ElementType, Graph, Model, Node, Op, Symbol, Value};
+use crate::ir::{Alias, Dim, ElementType, Graph, Model, Node, Op};
 use crate::solve::pack::{Effort, pack};
 
 const ALIGNMENT: u64 = 64;
-/// An error names this many of the dimensions that lack a size.
-const MOST_NAMED: usize = 6;
 
 /// The main graph's storage, unless a size rests on an input's dimension that has no bound.
 pub(super) fn storage(
@@ -23,40 +21,22 @@ pub(super) fn storage(
 ) -> Result<Storage> {
     let storage = Storage::of(model.main(), alias_of, sizes);
     let values = model.main().with_subgraphs().into_iter().flat_map(Graph::values);
-    let mut open = IndexSet::new();
+    let mut symbols = FxHashSet::default();
     for value in values.filter(|&value| storage.is_unplanned(value)) {
         if value.element().is_some_and(|element| element != ElementType::String) {
-            if value.shape().is_none() && value.graph().is_main() && value.producer().is_none() {
-                return Err(needs_shape(value));
-            }
             let dims = value.shape().unwrap_or_default().iter().filter(|dim| sizes.largest(dim).is_none());
-            open.extend(dims.flat_map(Dim::symbols));
+            symbols.extend(dims.flat_map(Dim::symbols));
         }
     }
-    let mut names = IndexSet::new();
-    for input in model.main().inputs() {
-        let symbols = input.shape().unwrap_or_default().iter().filter(|dim| sizes.largest(dim).is_none());
-        for symbol in symbols.filter_map(Dim::symbol).filter(|symbol| open.contains(symbol)) {
-            let Symbol::Named(name) = symbol else { return Err(needs_shape(input)) };
-            names.insert(name);
-        }
+    let mut unbounded = sizes.unbounded_inputs(model);
+    unbounded.retain(|open| match open.dim {
+        Some(dim) => dim.symbol().is_some_and(|symbol| symbols.contains(symbol)),
+        None => storage.is_unplanned(open.input),
+    });
+    match unbounded.request() {
+        Some(request) => Err(Error::unmet(Location::NOWHERE, format!("sizes depend on {request}"))),
+        None => Ok(storage),
     }
-    let Some(first) = names.first() else { return Ok(storage) };
-    let listed: Vec<String> = names.iter().take(MOST_NAMED).map(|name| format!("{name:?}")).collect();
-    let (listed, more) = (listed.join(", "), if names.len() > MOST_NAMED { " and others" } else { "" });
-    let (noun, pronoun) = if names.len() == 1 { ("dimension", "it") } else { ("dimensions", "each") };
-    let cause = format!(
-        "sizes depend on the {noun} {listed}{more}; fix {pronoun} (--dim {first}=N) or bound it (--max-dim {first}=N)"
-    );
-    Err(Error::unmet(Location::NOWHERE, cause))
-}
-
-fn needs_shape(input: Value) -> Error {
-    let (name, ty) = (input.name(), input.ty());
-    let cause = format!(
-        "the size of the input {name:?} ({ty}) is open; fix its shape (--input-shape {name}:N,N,...)"
-    );
-    Error::unmet(Location::NOWHERE, cause)
 }
 
 /// The arenas, and where each allocation starts in its own.

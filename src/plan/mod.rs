@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 pub(crate) use format::Place;
 pub use format::{Arena, Plan};
 pub(crate) use map::{ArenaMap, arena_maps};
-pub(crate) use program::{Action, Home, Program, Routine};
+pub(crate) use program::{Action, Assignment, Program, Routine};
 
 use crate::analysis::sizes::Sizes;
 use crate::analysis::storage::Storage;

@@ -10,11 +10,11 @@ use crate::ir::{Alias, Graph, Model, Node, Op, Value, ValueId};
 pub(crate) struct Program<'m> {
     pub arenas: Vec<Arena>,
     pub main: Routine<'m>,
-    homes: SecondaryMap<ValueId, Home>,
+    assignments: SecondaryMap<ValueId, Assignment>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Home {
+pub(crate) enum Assignment {
     /// A weight, a view of one, or zeros that are never made.
     #[default]
     Unlisted,
@@ -47,9 +47,9 @@ impl<'m> Action<'m> {
 impl<'m> Program<'m> {
     /// An error says what in the plan does not belong to the model.
     pub(super) fn new(model: &'m Model, plan: &Plan) -> Result<Self, String> {
-        let mut homes = SecondaryMap::new();
-        let main = resolve(model.main(), &plan.main, &mut homes)?;
-        Ok(Program { arenas: plan.arenas.clone(), main, homes })
+        let mut assignments = SecondaryMap::new();
+        let main = resolve(model.main(), &plan.main, &mut assignments)?;
+        Ok(Program { arenas: plan.arenas.clone(), main, assignments })
     }
 
     /// Runs the model without a plan: each value gets memory of its own.
@@ -57,16 +57,16 @@ impl<'m> Program<'m> {
         Program {
             arenas: Vec::new(),
             main: plain(model.main()),
-            homes: SecondaryMap::with_default(Home::Unplanned),
+            assignments: SecondaryMap::with_default(Assignment::Unplanned),
         }
     }
 
-    pub fn home(&self, value: Value) -> Home {
-        self.homes[value.id()]
+    pub fn assignment(&self, value: Value) -> Assignment {
+        self.assignments[value.id()]
     }
 
     pub fn place(&self, value: Value) -> Option<Place> {
-        if let Home::Arena(place) = self.home(value) { Some(place) } else { None }
+        if let Assignment::Arena(place) = self.assignment(value) { Some(place) } else { None }
     }
 
     /// The whole and the parts of a view that the plan lays inside each other, so that nothing moves.
@@ -104,9 +104,9 @@ pub(super) fn exits(graph: Graph) -> impl Iterator<Item = (Value, Value)> {
 fn resolve<'m>(
     graph: Graph<'m>,
     block: &Block,
-    homes: &mut SecondaryMap<ValueId, Home>,
+    assignments: &mut SecondaryMap<ValueId, Assignment>,
 ) -> Result<Routine<'m>, String> {
-    resolve_values(graph, block, homes);
+    resolve_values(graph, block, assignments);
     let ends: FxHashMap<String, _> = exits(graph).map(|end| (spelling(end.1.name()), end)).collect();
     let end =
         |to: &String| ends.get(to).copied().ok_or_else(|| format!("{to:?} is no output of the If around"));
@@ -126,7 +126,7 @@ fn resolve<'m>(
     for step in &block.steps {
         let action = match step {
             Step::Compute { node } | Step::If { node, .. } | Step::Loop { node, .. } => {
-                resolve_node(advance(*node, &mut actions)?, step, homes)?
+                resolve_node(advance(*node, &mut actions)?, step, assignments)?
             }
             Step::Copy { to, .. } | Step::Zero { to } => {
                 let _ = advance(usize::MAX, &mut actions);
@@ -145,14 +145,14 @@ fn resolve<'m>(
     Ok(Routine { graph, actions })
 }
 
-fn resolve_values(graph: Graph, block: &Block, homes: &mut SecondaryMap<ValueId, Home>) {
+fn resolve_values(graph: Graph, block: &Block, assignments: &mut SecondaryMap<ValueId, Assignment>) {
     let unplanned: FxHashSet<&String> = block.unplanned.iter().collect();
     for value in graph.values().filter(|value| !value.is_weight()) {
         let name = spelling(value.name());
-        homes[value.id()] = match block.values.get(&name) {
-            Some(&place) => Home::Arena(place),
-            None if unplanned.contains(&name) => Home::Unplanned,
-            None => Home::Unlisted,
+        assignments[value.id()] = match block.values.get(&name) {
+            Some(&place) => Assignment::Arena(place),
+            None if unplanned.contains(&name) => Assignment::Unplanned,
+            None => Assignment::Unlisted,
         };
     }
 }
@@ -160,15 +160,16 @@ fn resolve_values(graph: Graph, block: &Block, homes: &mut SecondaryMap<ValueId,
 fn resolve_node<'m>(
     node: Node<'m>,
     step: &Step,
-    homes: &mut SecondaryMap<ValueId, Home>,
+    assignments: &mut SecondaryMap<ValueId, Assignment>,
 ) -> Result<Action<'m>, String> {
     Ok(match (step, Control::of(node)) {
         (Step::Compute { .. }, None) => Action::Compute(node),
-        (Step::If { then, r#else, .. }, Some(Control::If([first, second]))) => {
-            Action::If(node, Box::new([resolve(first, then, homes)?, resolve(second, r#else, homes)?]))
-        }
+        (Step::If { then, r#else, .. }, Some(Control::If([first, second]))) => Action::If(
+            node,
+            Box::new([resolve(first, then, assignments)?, resolve(second, r#else, assignments)?]),
+        ),
         (Step::Loop { body: block, .. }, Some(Control::Loop { body, carried })) => {
-            Action::Loop { node, body: Box::new(resolve(body, block, homes)?), carried }
+            Action::Loop { node, body: Box::new(resolve(body, block, assignments)?), carried }
         }
         _ => return Err(format!("{node} has a step of the wrong kind")),
     })

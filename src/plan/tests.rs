@@ -101,6 +101,17 @@ fn an_open_dimension_is_named_and_a_size_from_data_is_unplanned() {
 }
 
 #[test]
+fn all_missing_bounds_are_named_at_once() {
+    let graph =
+        "(float[a,b,c,d] x, float[e,f,g,n] z, float[?] p, float[] q) => (float[a,b,c,d] y) { y = Sin(x) }";
+    let message = bounded(graph, 8).plan().unwrap_err().to_string();
+    for option in ["--max-dim a=N", "--max-dim g=N", "--input-shape p:", "--input-shape q:"] {
+        assert!(message.contains(option), "{message}");
+    }
+    assert!(!message.contains("n=N"), "{message}");
+}
+
+#[test]
 fn a_view_at_a_moving_offset_is_a_copy() {
     let graph = "(float[n,8] x) => (float[?,8] y) {
         a = Sin(x)  b = Cos(x)  y = onnxprep.ConcatView_2<axis = 0>(a, b) }";

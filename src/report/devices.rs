@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::table::Table;
-use crate::analysis::homes;
+use crate::analysis::placement;
 use crate::analysis::sizes::Sizes;
 use crate::ir::{Graph, Model, Node, Op};
 use crate::units::size;
@@ -40,7 +40,7 @@ pub(crate) fn device_summaries(model: &Model, arenas: &BTreeMap<u32, u64>) -> Ve
             Op::Constant => {}
             Op::DeviceCopy => tally.add_copy(node),
             _ => {
-                let own = tally.device(tally.sizes.homes.node(node));
+                let own = tally.device(tally.sizes.placement.node(node));
                 own.nodes += 1;
                 let read = node.inputs().flatten().chain(node.subgraphs().flat_map(Graph::outputs));
                 let new = read.filter(|value| value.is_weight() && held.insert((value.id(), own.device)));
@@ -66,7 +66,7 @@ impl Tally {
 
     fn add_copy(&mut self, copy: Node) {
         let mut reached = BTreeSet::new();
-        for route in homes::routes(copy) {
+        for route in placement::routes(copy) {
             let bytes = self.sizes.bytes(route.output);
             let own = self.device(route.destination);
             own.copies += 1;

@@ -58,7 +58,8 @@ impl ValueSummary {
 
 impl MemoryPeak {
     pub(super) fn of(model: &Model) -> Self {
-        let liveness = Liveness::of(model.main(), &|node| node.alias(), &Sizes::nominal(model));
+        let sizes = Sizes::nominal(model);
+        let liveness = Liveness::of(model.main(), &|node| node.alias(), &sizes);
         let Some(peak) = liveness.peak() else { return MemoryPeak::default() };
         let values = liveness.values_at(&peak).into_iter().take(MOST_LISTED);
         MemoryPeak {
@@ -67,27 +68,25 @@ impl MemoryPeak {
             step: peak.step,
             node: peak.node.map(|node| node.label()).unwrap_or_default(),
             values: values.map(|(value, bytes)| ValueSummary::of(value, Some(bytes))).collect(),
-            assumption: assumption(model),
+            assumption: assumption(model, &sizes),
             by_step: liveness.by_step(peak.device),
         }
     }
 }
 
-fn assumption(model: &Model) -> Option<String> {
-    let bounds = &model.header.assumptions.max_dims;
-    let is_open = |dim: &&Dim| dim.upper_bound(bounds).is_none();
-    let open = model.main().inputs().flat_map(|input| input.shape().unwrap_or_default()).filter(is_open);
-    let names: IndexSet<String> = open.map(Dim::to_string).collect();
+fn assumption(model: &Model, sizes: &Sizes) -> Option<String> {
+    let unbounded = sizes.unbounded_inputs(model);
+    let names: IndexSet<String> = unbounded.iter().filter_map(|open| open.dim).map(Dim::to_string).collect();
     if !names.is_empty() {
-        let names = Vec::from_iter(names.into_iter().take(6)).join(", ");
+        let names = Vec::from_iter(names).join(", ");
         return Some(format!(
             "The peak takes each open dimension ({names}) as {NOMINAL_DIM}; set them with --dim, --max-dim or --input-shape."
         ));
     }
-    let has_open_size =
-        |value: Value| value.shape().is_none_or(|shape| shape.iter().any(|dim| is_open(&dim)));
-    let sentence = || {
-        format!("Some sizes are known only at run time; the peak takes such a dimension as {NOMINAL_DIM}.")
-    };
-    model.main().values().any(has_open_size).then(sentence)
+    let bounds = &model.header.assumptions.max_dims;
+    let is_bounded = |shape: &[Dim]| shape.iter().all(|dim| dim.upper_bound(bounds).is_some());
+    if model.main().values().all(|value| value.shape().is_some_and(is_bounded)) {
+        return None;
+    }
+    Some(format!("Some sizes are known only at run time; the peak takes such a dimension as {NOMINAL_DIM}."))
 }

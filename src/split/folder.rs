@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 
 use super::manifest::{self, Manifest, is_plain_name};
 use crate::error::{Error, Result};
-use crate::files;
+use crate::files::{self, FolderLock};
 use crate::ir::Model;
 use crate::onnx::SaveOptions;
 
@@ -24,8 +24,9 @@ pub(super) fn replace(
 ) -> Result<Manifest> {
     let missing = |folder: &&Path| !folder.as_os_str().is_empty() && !exists(folder);
     let made: Vec<&Path> = path.ancestors().take_while(missing).collect();
-    let folder = Folder(path);
+    let folder = Folder { path, lock: FolderLock::new(path) };
     let created = fs::create_dir_all(path).map_err(|error| Error::io(path, "make the folder", error));
+    folder.lock.acquire();
     let written = created.and_then(|()| folder.write(manifest, model_of));
     folder.tidy();
     if written.is_err() {
@@ -37,17 +38,20 @@ pub(super) fn replace(
     renamed.or_else(|_| Manifest::read(path))
 }
 
-struct Folder<'a>(&'a Path);
+struct Folder<'a> {
+    path: &'a Path,
+    lock: FolderLock,
+}
 
 impl Folder<'_> {
     fn has(&self, name: &str) -> bool {
-        exists(&self.0.join(name))
+        exists(&self.path.join(name))
     }
 
     /// The files that the folder's manifest lists now.
     fn listed(&self) -> Result<Vec<String>> {
         if self.has(manifest::FILE) {
-            Ok(Manifest::read(self.0)?.files().cloned().collect())
+            Ok(Manifest::read(self.path)?.files().cloned().collect())
         } else {
             Ok(Vec::new())
         }
@@ -65,7 +69,7 @@ impl Folder<'_> {
         }
         self.claim(&manifest)?;
         for (index, stage) in manifest.stages.iter_mut().enumerate() {
-            model_of(index).save(self.0.join(&stage.file), &SaveOptions::default())?;
+            model_of(index).save_under(&self.lock, &self.path.join(&stage.file), &SaveOptions::default())?;
             stage.data.take_if(|data| !self.has(data));
         }
         self.commit(manifest)
@@ -85,8 +89,8 @@ impl Folder<'_> {
         self.claim(&renamed)?;
         for (old, new) in current.stages.iter().zip(&renamed.stages).filter(|(old, new)| old.file != new.file)
         {
-            let target = self.0.join(&new.file);
-            fs::hard_link(self.0.join(&old.file), &target)
+            let target = self.path.join(&new.file);
+            fs::hard_link(self.path.join(&old.file), &target)
                 .map_err(|error| Error::io(&target, "write", error))?;
         }
         self.commit(renamed)
@@ -95,22 +99,22 @@ impl Folder<'_> {
     /// Notes that the listed files, and those of the next manifest, are onnxprep's.
     fn claim(&self, next: &Manifest) -> Result<()> {
         let names: Vec<String> = self.listed()?.into_iter().chain(next.files().cloned()).collect();
-        files::replace(&self.0.join(JOURNAL), names.join("\n").as_bytes())
+        files::replace(&self.path.join(JOURNAL), names.join("\n").as_bytes())
     }
 
     fn commit(&self, manifest: Manifest) -> Result<Manifest> {
-        files::replace(&self.0.join(manifest::FILE), manifest.to_json().as_bytes())?;
+        files::replace(&self.path.join(manifest::FILE), manifest.to_json().as_bytes())?;
         Ok(manifest)
     }
 
     /// Removes the journal, and its files that the manifest does not list. One that stays only takes room.
     fn tidy(&self) {
-        let (Ok(journal), Ok(listed)) = (fs::read_to_string(self.0.join(JOURNAL)), self.listed()) else {
+        let (Ok(journal), Ok(listed)) = (fs::read_to_string(self.path.join(JOURNAL)), self.listed()) else {
             return;
         };
         let listed: FxHashSet<&str> = listed.iter().map(String::as_str).collect();
         let spare = journal.lines().filter(|name| is_stage_name(name) && !listed.contains(name));
-        spare.chain([JOURNAL]).for_each(|name| _ = fs::remove_file(self.0.join(name)));
+        spare.chain([JOURNAL]).for_each(|name| _ = fs::remove_file(self.path.join(name)));
     }
 }
 

@@ -11,7 +11,7 @@ use std::path::Path;
 
 pub use manifest::{Manifest, Stage};
 
-use crate::analysis::homes::Homes;
+use crate::analysis::placement::Placement;
 use crate::edit::Editor;
 use crate::error::Result;
 use crate::ir::Model;
@@ -28,13 +28,13 @@ impl Model {
     /// If the placement divides an `If` or a `Loop`, a value between stages has no known type, the folder has
     /// a `manifest.json` of another kind, or a file cannot be written.
     pub fn split(&self, folder: impl AsRef<Path>) -> Result<Manifest> {
-        let homes = Homes::of(self);
-        parts::require_whole_subgraphs(self, &homes)?;
+        let placement = Placement::of(self);
+        parts::require_whole_subgraphs(self, &placement)?;
         let mut standard = self.clone();
         standard.clear_aliases();
         standard.remove_shadowing();
         Editor::keeping_values(&mut standard).remove_copies();
-        let parts = parts::divide(&standard, &homes)?;
+        let parts = parts::divide(&standard, &placement)?;
         let manifest = Manifest::of(&standard, &parts)?;
         folder::replace(folder.as_ref(), manifest, |index| standard.copy_part(&parts[index].1))
     }

@@ -3,7 +3,7 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 use indexmap::IndexSet;
 
-use crate::analysis::homes::Homes;
+use crate::analysis::placement::Placement;
 use crate::edit::Part;
 use crate::error::{Error, Result};
 use crate::ir::{
@@ -13,16 +13,16 @@ use crate::ops;
 use crate::solve::stages::{PlacedGraph, stages};
 
 /// A stage runs an `If` or a `Loop` with all that it holds.
-pub(super) fn require_whole_subgraphs(model: &Model, homes: &Homes) -> Result<()> {
+pub(super) fn require_whole_subgraphs(model: &Model, placement: &Placement) -> Result<()> {
     for holder in model.main().nodes() {
         let inner = holder.subgraphs().flat_map(Graph::with_subgraphs).flat_map(Graph::nodes);
         let mut placed = inner.filter(|node| !matches!(node.op(), Op::Constant | Op::DeviceCopy));
-        if let Some(stray) = placed.find(|&node| homes.node(node) != homes.node(holder)) {
+        if let Some(stray) = placed.find(|&node| placement.node(node) != placement.node(holder)) {
             let cause = format!(
                 "the placement divides it: it is on device {}, and {stray} inside it is on device {}. A stage \
                  holds the whole {}, so put both on one device",
-                homes.node(holder),
-                homes.node(stray),
+                placement.node(holder),
+                placement.node(stray),
                 holder.op_type()
             );
             return Err(Error::unmet(holder.location(), cause));
@@ -32,8 +32,8 @@ pub(super) fn require_whole_subgraphs(model: &Model, homes: &Homes) -> Result<()
 }
 
 /// The stages in order, each with its device. The model has no copies.
-pub(super) fn divide<'m>(model: &'m Model, homes: &Homes) -> Result<Vec<(u32, Part<'m>)>> {
-    let device = |node: Node| node.annotations().device.unwrap_or_else(|| homes.node(node));
+pub(super) fn divide<'m>(model: &'m Model, placement: &Placement) -> Result<Vec<(u32, Part<'m>)>> {
+    let device = |node: Node| node.annotations().device.unwrap_or_else(|| placement.node(node));
     let mut groups = group(model.main(), device);
     groups.extend(groups.is_empty().then(Vec::new));
     let mut ends: Vec<Ends> = groups.iter().map(|_| Ends::default()).collect();

@@ -74,6 +74,21 @@ fn new_weights_never_overwrite_those_of_the_old_model() {
 }
 
 #[test]
+fn writers_of_one_path_leave_one_whole_model() {
+    let (folder, path) = saved();
+    for _ in 0..10 {
+        let models = [2, 3, 4].map(filled_with);
+        std::thread::scope(|scope| {
+            for model in &models {
+                scope.spawn(|| save(model, &path, ExternalData::Always));
+            }
+        });
+        assert!([2.0, 3.0, 4.0].contains(&filling(&path)));
+        assert_eq!(listing(&folder).split(' ').count(), 2, "{}", listing(&folder));
+    }
+}
+
+#[test]
 fn data_that_another_model_uses_is_spared() {
     let (folder, path) = saved();
     let backup = folder.path().join("backup.onnx");

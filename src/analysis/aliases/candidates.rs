@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::flow::Flow;
 use super::{Outcome, PASS, Refusal};
-use crate::analysis::homes::Homes;
+use crate::analysis::placement::Placement;
 use crate::ir::{Alias, Dim, Node, Symbol, Value};
 use crate::ops::{self, AliasRule, Call};
 
@@ -33,16 +33,18 @@ pub(super) struct Overwrite {
 
 impl<'m> Candidates<'m> {
     /// Also gives each node's outcome so far: a refusal, or nothing.
-    pub fn find(flow: &Flow<'m>, homes: &Homes) -> (Self, Vec<Option<Outcome<'m>>>) {
+    pub fn find(flow: &Flow<'m>, placement: &Placement) -> (Self, Vec<Option<Outcome<'m>>>) {
         let mut found = Candidates::default();
         let examine = |(number, &node): (u32, &Node<'m>)| {
             let rule = Some(ops::alias_rule(node.op())).filter(|&rule| rule != AliasRule::None)?;
             let result = flow.number(node.output(0)?)?;
             let added = match rule {
                 _ if node.annotations().excludes(PASS) => Err(Refusal::Excluded),
-                AliasRule::OverwritesAny | AliasRule::OverwritesFirst => targets(flow, node, result, homes)
-                    .map(|targets| found.overwrites.push(Overwrite { node: number, result, targets })),
-                _ => view(number, node, rule, homes).map(|view| found.views.push(view)),
+                AliasRule::OverwritesAny | AliasRule::OverwritesFirst => {
+                    targets(flow, node, result, placement)
+                        .map(|targets| found.overwrites.push(Overwrite { node: number, result, targets }))
+                }
+                _ => view(number, node, rule, placement).map(|view| found.views.push(view)),
             };
             added.err().map(Err)
         };
@@ -55,7 +57,7 @@ fn targets<'m>(
     flow: &Flow<'m>,
     node: Node<'m>,
     result: u32,
-    homes: &Homes,
+    placement: &Placement,
 ) -> Result<SmallVec<[(u32, u32); 2]>, Refusal<'m>> {
     let (call, mut refusal) = (Call::of(node), Refusal::NoOperandFits);
     let mut targets = SmallVec::new();
@@ -63,19 +65,28 @@ fn targets<'m>(
         let Some(input) = input.filter(|_| call.fits_over(slot, flow.value(result).ty())) else { continue };
         match flow.number(input) {
             None => refusal = Refusal::ReadOnly(input),
-            Some(_) if homes.value(input) != homes.node(node) => refusal = Refusal::OtherDevice(input),
+            Some(_) if placement.value(input) != placement.node(node) => {
+                refusal = Refusal::OtherDevice(input)
+            }
             Some(number) => targets.push((slot as u32, number)),
         }
     }
     if targets.is_empty() { Err(refusal) } else { Ok(targets) }
 }
 
-fn view<'m>(number: u32, node: Node<'m>, rule: AliasRule, homes: &Homes) -> Result<View<'m>, Refusal<'m>> {
+fn view<'m>(
+    number: u32,
+    node: Node<'m>,
+    rule: AliasRule,
+    placement: &Placement,
+) -> Result<View<'m>, Refusal<'m>> {
     let source = node.input(0).ok_or(Refusal::NotOneRange)?;
     source.element().and_then(|element| element.width()).ok_or(Refusal::NoWholeBytes)?;
     let view = ranges(number, node, rule).ok_or(Refusal::NotOneRange)?;
     let mut values = view.parts.iter().map(|(part, _)| *part).chain([view.whole]);
-    if let Some(far) = values.find(|&value| !value.is_weight() && homes.value(value) != homes.node(node)) {
+    if let Some(far) =
+        values.find(|&value| !value.is_weight() && placement.value(value) != placement.node(node))
+    {
         return Err(Refusal::OtherDevice(far));
     }
     view.parts.iter().try_for_each(|(_, start)| require_plannable(node, start))?;

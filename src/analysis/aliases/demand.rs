@@ -70,7 +70,8 @@ impl Builder<'_, '_> {
         }
         for value in 0..flow.values.len() {
             if !regions.is_view[value] && self.runs[value].is_empty() {
-                let buffer = self.add_buffer(flow.bytes[value], self.sizes.homes.value(flow.values[value]));
+                let buffer =
+                    self.add_buffer(flow.bytes[value], self.sizes.placement.value(flow.values[value]));
                 self.runs[value] = buffer..buffer + 1;
             }
         }
@@ -103,7 +104,7 @@ impl Builder<'_, '_> {
             return None;
         }
         for piece in cuts.windows(2) {
-            self.add_buffer(piece[1] - piece[0], self.sizes.homes.value(root));
+            self.add_buffer(piece[1] - piece[0], self.sizes.placement.value(root));
         }
         family.members.iter().zip(runs).for_each(|(&region, run)| self.runs[region as usize] = run);
         Some(())
@@ -120,7 +121,7 @@ impl Builder<'_, '_> {
         let results = node.outputs().flatten().filter_map(|result| self.flow.number(result));
         let shared =
             results.filter(|_| node.op() == Op::If).map(|result| self.flow.bytes[result as usize]).sum();
-        self.add_buffer(peaks.max().unwrap_or(0).saturating_sub(shared), self.sizes.homes.node(node))
+        self.add_buffer(peaks.max().unwrap_or(0).saturating_sub(shared), self.sizes.placement.node(node))
     }
 
     fn add_buffer(&mut self, bytes: u64, device: u32) -> u32 {

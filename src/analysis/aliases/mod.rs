@@ -72,11 +72,11 @@ pub(crate) fn choose<'m>(graph: Graph<'m>, mut order: Vec<Node<'m>>, setting: Se
 }
 
 fn choose_once<'m>(flow: &Flow<'m>, setting: Setting) -> Choice<'m> {
-    let (candidates, mut outcomes) = Candidates::find(flow, &setting.sizes.homes);
+    let (candidates, mut outcomes) = Candidates::find(flow, &setting.sizes.placement);
     let regions = views::choose(flow, &candidates.views, &mut outcomes);
     let demand = OnceCell::new();
     let demand = || demand.get_or_init(|| demand::problem(flow, &regions, &candidates.overwrites, setting));
-    let mut sequence = Sequence::new(flow, &setting.sizes.homes, &demand);
+    let mut sequence = Sequence::new(flow, &setting.sizes.placement, &demand);
     overwrites::choose(flow, &regions, &candidates.overwrites, &mut sequence, &mut outcomes);
     let node = |number: u32| flow.node(number);
     let order = sequence.nodes(0..flow.nodes.len());
@@ -121,7 +121,7 @@ pub(crate) fn expected<'m>(
 pub(crate) fn demand(graph: Graph, will_alias: bool, setting: Setting) -> Problem {
     let flow = Flow::new(graph, graph.nodes().collect(), setting.sizes);
     let (candidates, mut outcomes) =
-        if will_alias { Candidates::find(&flow, &setting.sizes.homes) } else { Default::default() };
+        if will_alias { Candidates::find(&flow, &setting.sizes.placement) } else { Default::default() };
     let regions: Regions = views::choose(&flow, &candidates.views, &mut outcomes);
     demand::problem(&flow, &regions, &candidates.overwrites, setting)
 }

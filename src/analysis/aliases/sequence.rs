@@ -7,12 +7,12 @@ use smallvec::SmallVec;
 use super::Refusal;
 use super::allowance::Allowance;
 use super::flow::Flow;
-use crate::analysis::homes::Homes;
+use crate::analysis::placement::Placement;
 use crate::solve::order::{Problem, Timeline};
 
 pub(super) struct Sequence<'a, 'm> {
     flow: &'a Flow<'m>,
-    homes: &'a Homes,
+    placement: &'a Placement,
     /// Most graphs need no move, so memory is measured only when one does.
     demand: &'a dyn Fn() -> &'a Problem,
     timeline: Option<(Timeline<'a>, Vec<u64>)>,
@@ -22,10 +22,10 @@ pub(super) struct Sequence<'a, 'm> {
 }
 
 impl<'a, 'm> Sequence<'a, 'm> {
-    pub fn new(flow: &'a Flow<'m>, homes: &'a Homes, demand: &'a dyn Fn() -> &'a Problem) -> Self {
+    pub fn new(flow: &'a Flow<'m>, placement: &'a Placement, demand: &'a dyn Fn() -> &'a Problem) -> Self {
         let count = flow.nodes.len();
         let readers = vec![SmallVec::new(); count];
-        Sequence { flow, homes, demand, timeline: None, readers, allowance: Allowance::for_nodes(count) }
+        Sequence { flow, placement, demand, timeline: None, readers, allowance: Allowance::for_nodes(count) }
     }
 
     pub fn step_of(&self, node: u32) -> usize {
@@ -90,7 +90,7 @@ impl<'a, 'm> Sequence<'a, 'm> {
         }
 
         let last = self.flow.node(nodes[nodes.len() - 1]);
-        if self.homes.is_partial() {
+        if self.placement.is_partial() {
             return Err(Refusal::Unplaced(last));
         }
         if !self.may_reorder(window.clone()) {

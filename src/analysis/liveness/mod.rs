@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use super::sizes::Sizes;
 use super::storage::{Slot, Storage};
 use crate::ir::{Alias, Graph, Node, Value};
-use crate::solve::pack::{Buffer, Piece, live_bytes_by_step};
+use crate::solve::pack::{Buffer, LiveRange, live_bytes_by_step};
 use timeline::Timeline;
 
 pub(crate) struct Liveness<'m> {
@@ -123,18 +123,18 @@ fn buffers_of(timeline: &Timeline, storage: &Storage) -> BTreeMap<u32, DeviceBuf
     let mut buffers = vec![Buffer::default(); storage.allocations.len()];
     for life in &timeline.lives {
         let Slot { allocation, offset, bytes, .. } = storage.slots[life.slot];
-        let pieces = &mut buffers[allocation].pieces;
-        match pieces.last_mut() {
-            // A chain of overwrites is one piece.
-            Some(piece)
-                if (piece.offset, piece.bytes) == (offset, bytes)
-                    && (piece.first..=piece.last).contains(&life.first) =>
+        let ranges = &mut buffers[allocation].ranges;
+        match ranges.last_mut() {
+            // A chain of overwrites is one range.
+            Some(range)
+                if (range.offset, range.bytes) == (offset, bytes)
+                    && (range.first..=range.last).contains(&life.first) =>
             {
-                piece.last = piece.last.max(life.last);
+                range.last = range.last.max(life.last);
             }
             _ => {
-                pieces.reserve_exact(usize::from(pieces.is_empty()));
-                pieces.push(Piece { first: life.first, last: life.last, offset, bytes });
+                ranges.reserve_exact(usize::from(ranges.is_empty()));
+                ranges.push(LiveRange { first: life.first, last: life.last, offset, bytes });
             }
         }
     }

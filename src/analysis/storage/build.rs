@@ -46,7 +46,7 @@ impl Builder<'_> {
         };
         self.storage.slot_numbers.insert(value.id(), self.storage.slots.len());
         self.storage.slots.push(Slot { value: value.id(), allocation: 0, offset: 0, bytes });
-        self.groups.push(bytes, self.sizes.homes.value(value), self.depth);
+        self.groups.push(bytes, self.sizes.placement.value(value), self.depth);
     }
 
     fn add_node(&mut self, node: Node) {

@@ -18,7 +18,7 @@ mod tests;
 
 use indexmap::IndexMap;
 
-use crate::analysis::homes::Homes;
+use crate::analysis::placement::Placement;
 use crate::error::{Error, Result};
 use crate::ir::{Alias, Graph, Model, Node, Op, Value, ValueId};
 use crate::ops::{self, AliasRule};
@@ -44,13 +44,13 @@ struct Writes<'m> {
 
 /// An error names the writer, the value and the reader.
 pub(crate) fn check(model: &Model) -> Result<()> {
-    let homes = Homes::of(model);
-    model.graphs().into_iter().try_for_each(|graph| check_graph(graph, &homes))
+    let placement = Placement::of(model);
+    model.graphs().into_iter().try_for_each(|graph| check_graph(graph, &placement))
 }
 
-fn check_graph(graph: Graph, homes: &Homes) -> Result<()> {
+fn check_graph(graph: Graph, placement: &Placement) -> Result<()> {
     let mut promises = Vec::new();
-    graph.nodes().try_for_each(|node| promises::collect(node, homes, &mut promises))?;
+    graph.nodes().try_for_each(|node| promises::collect(node, placement, &mut promises))?;
     let mut layout = Layout::new(graph, &promises)?;
     let mut writes = find_writes(graph, &promises, &mut layout)?;
     if writes.is_empty() {

@@ -1,7 +1,7 @@
 //! What each alias promises, and whether its node can keep that promise.
 
 use super::fault;
-use crate::analysis::homes::Homes;
+use crate::analysis::placement::Placement;
 use crate::error::Result;
 use crate::ir::{Alias, Dim, Node, Value};
 use crate::ops::{self, AliasRule, Call};
@@ -21,7 +21,11 @@ impl Promise<'_> {
     }
 }
 
-pub(super) fn collect<'m>(node: Node<'m>, homes: &Homes, promises: &mut Vec<Promise<'m>>) -> Result<()> {
+pub(super) fn collect<'m>(
+    node: Node<'m>,
+    placement: &Placement,
+    promises: &mut Vec<Promise<'m>>,
+) -> Result<()> {
     let Some(alias) = node.alias() else { return Ok(()) };
     let first = promises.len();
     let cause = match alias {
@@ -29,7 +33,7 @@ pub(super) fn collect<'m>(node: Node<'m>, homes: &Homes, promises: &mut Vec<Prom
         _ => "it is not proved to take contiguous ranges of whole bytes",
     };
     add(node, alias, promises).ok_or_else(|| fault(node, cause))?;
-    let is_far = |value: Value| !value.is_weight() && homes.value(value) != homes.node(node);
+    let is_far = |value: Value| !value.is_weight() && placement.value(value) != placement.node(node);
     match promises[first..].iter().flat_map(|promise| [promise.part, promise.whole]).find(|&it| is_far(it)) {
         Some(far) => Err(fault(node, format!("it shares memory with {far}, which is on another device"))),
         None => Ok(()),

@@ -7,7 +7,7 @@ use super::Lifter;
 use super::declared::declared_type;
 use crate::ir::{Attribute, Attributes, GraphHeader, GraphId, NamedAttribute, Rare, Text};
 use crate::onnx::wire::proto::AttributeProto;
-use crate::onnx::wire::{AttributeType, decode, text};
+use crate::onnx::wire::{AttributeType, decode, merged, text};
 
 /// Subgraphs that have an identifier and are still empty, each with its encoded content.
 pub(super) type Bodies = Vec<(GraphId, Bytes)>;
@@ -66,8 +66,8 @@ impl Lifter<'_> {
             AttributeType::Float => Attribute::Float(proto.f()),
             AttributeType::Int => Attribute::Int(proto.i()),
             AttributeType::String => Attribute::String(text(proto.s)),
-            AttributeType::Tensor => Attribute::Tensor(tensors.labelled(proto.t.ok_or(NO_VALUE)?)?),
-            AttributeType::Graph => Attribute::Graph(body(proto.g.ok_or(NO_VALUE)?)),
+            AttributeType::Tensor => Attribute::Tensor(tensors.labelled(merged(proto.t).ok_or(NO_VALUE)?)?),
+            AttributeType::Graph => Attribute::Graph(body(merged(proto.g).ok_or(NO_VALUE)?)),
             AttributeType::Floats => Attribute::Floats(proto.floats),
             AttributeType::Ints => Attribute::Ints(proto.ints),
             AttributeType::Strings => {
@@ -78,7 +78,7 @@ impl Lifter<'_> {
             ),
             AttributeType::Graphs => Attribute::Graphs(proto.graphs.into_iter().map(body).collect()),
             AttributeType::SparseTensor => {
-                Rare::Sparse(tensors.sparse(proto.sparse_tensor.ok_or(NO_VALUE)?)?).into()
+                Rare::Sparse(tensors.sparse(merged(proto.sparse_tensor).ok_or(NO_VALUE)?)?).into()
             }
             AttributeType::SparseTensors => Rare::Sparses(
                 proto.sparse_tensors.into_iter().map(|one| tensors.sparse(one)).collect::<Result<_, _>>()?,
@@ -99,8 +99,8 @@ fn stated_or_evident_type(proto: &AttributeProto) -> AttributeType {
         (proto.f.is_some(), AttributeType::Float),
         (proto.i.is_some(), AttributeType::Int),
         (proto.s.is_some(), AttributeType::String),
-        (proto.t.is_some(), AttributeType::Tensor),
-        (proto.g.is_some(), AttributeType::Graph),
+        (!proto.t.is_empty(), AttributeType::Tensor),
+        (!proto.g.is_empty(), AttributeType::Graph),
         (!proto.floats.is_empty(), AttributeType::Floats),
         (!proto.ints.is_empty(), AttributeType::Ints),
         (!proto.strings.is_empty(), AttributeType::Strings),

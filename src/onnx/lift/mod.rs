@@ -6,6 +6,7 @@ mod graph;
 mod node;
 mod order;
 mod tensor;
+mod training;
 
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ use super::external::DataFiles;
 use super::wire::proto::{
     FunctionProto, GraphProto, ModelProto, OperatorSetIdProto, StringStringEntryProto, ValueInfoProto,
 };
-use super::wire::{decode, field, text};
+use super::wire::{decode, decode_into, field, text};
 use super::{annotations, domain};
 use crate::error::{Error, Location, Result};
 use crate::files::Mapped;
@@ -44,7 +45,11 @@ struct Lifter<'a> {
 
 /// `proto` was decoded from `source`.
 pub(super) fn lift(mut proto: ModelProto, source: &Mapped, data: DataFiles) -> Result<Model> {
-    let main = decode(source, proto.graph.take().unwrap_or_default()).map_err(in_model)?;
+    let mut main = GraphProto::default();
+    for occurrence in std::mem::take(&mut proto.graph) {
+        decode_into(source, occurrence, &mut main).map_err(in_model)?;
+    }
+    let training_info = std::mem::take(&mut proto.training_info);
     let functions = user_functions(std::mem::take(&mut proto.functions), source).map_err(in_model)?;
     let mut lifter = Lifter {
         model: Model::new(header(proto).map_err(in_model)?, GraphHeader::default()),
@@ -57,6 +62,7 @@ pub(super) fn lift(mut proto: ModelProto, source: &Mapped, data: DataFiles) -> R
     lifter.graph(Model::MAIN, main)?;
     functions.into_iter().try_for_each(|(name, function)| lifter.function(name, function))?;
     let mut model = lifter.model;
+    model.header.training_info = lifter.tensors.training_info(training_info).map_err(in_model)?;
     model.header.had_external_data = lifter.tensors.data.were_used();
     order::check_calls(&model)?;
     if cfg!(debug_assertions) {
@@ -88,7 +94,6 @@ fn header(proto: ModelProto) -> Result<Header, String> {
             .to_owned());
     }
     let mut notes = notes(proto.doc_string, proto.metadata_props);
-    carry(&mut notes, field::model::TRAINING_INFO, proto.training_info);
     carry(&mut notes, field::model::CONFIGURATION, proto.configuration);
     Ok(Header {
         ir_version,

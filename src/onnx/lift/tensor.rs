@@ -8,7 +8,7 @@ use crate::ir::{Blob, ElementType, SparseTensor, Tensor, TensorData, Text};
 use crate::onnx::external::DataFiles;
 use crate::onnx::wire::proto::tensor_proto::DataLocation;
 use crate::onnx::wire::proto::{SparseTensorProto, TensorProto};
-use crate::onnx::wire::{decode, decode_tensor, field, text};
+use crate::onnx::wire::{decode, decode_tensor, field, merged, text};
 
 /// Where a model's tensors have their contents.
 pub(in crate::onnx) struct Tensors<'a> {
@@ -38,8 +38,8 @@ impl Tensors<'_> {
 
     pub fn sparse(&mut self, encoded: Bytes) -> Result<SparseTensor, String> {
         let proto: SparseTensorProto = decode(self.source, encoded)?;
-        let values = self.labelled(proto.values.ok_or("a sparse tensor has no values")?)?;
-        let indices = match proto.indices {
+        let values = self.labelled(merged(proto.values).ok_or("a sparse tensor has no values")?)?;
+        let indices = match merged(proto.indices) {
             Some(indices) => self.labelled(indices)?,
             None => Tensor::vector(Vec::<i64>::new()),
         };

@@ -14,7 +14,7 @@ pub(super) use node::attribute_type;
 use super::annotations;
 use super::domain::{self, Definitions};
 use super::wire::{Writer, field};
-use crate::ir::{Blob, ForeignOp, Function, Graph, Model, Notes, Opset};
+use crate::ir::{Blob, Carried, ForeignOp, Function, Graph, Model, Notes, Opset};
 
 /// The first IR version with metadata on nodes.
 const ANNOTATED_IR_VERSION: i64 = 10;
@@ -91,7 +91,22 @@ impl Lowerer<'_> {
         annotations::spell_model(&header.assumptions, |key, value| {
             write_own_entry(&mut self.out, METADATA_PROPS, key, value)
         });
+        self.carried(&header.training_info);
         write_carried(&mut self.out, &header.notes);
+    }
+
+    fn carried(&mut self, fields: &[Carried]) {
+        for field in fields {
+            match field {
+                Carried::Encoded(bytes) => self.out.encoded(bytes),
+                Carried::Tensor(number, tensor) => self.weight(*number, tensor, None),
+                Carried::Message(number, content) => {
+                    let open = self.out.begin(*number);
+                    self.carried(content);
+                    self.out.end(open);
+                }
+            }
+        }
     }
 
     fn function(&mut self, name: &ForeignOp, function: &Function, uses_domain: bool) {

@@ -6,7 +6,7 @@
 use std::fs::File;
 
 use bytes::{Buf, Bytes};
-use prost::encoding::{DecodeContext, WireType, decode_key};
+use prost::encoding::{DecodeContext, WireType, decode_key, skip_field};
 use prost::{DecodeError, Message};
 
 use super::field;
@@ -62,6 +62,46 @@ fn tensor_fields(mut input: impl Buf) -> Result<(TensorProto, Vec<(u32, Bytes)>)
         }
     }
     Ok((tensor, runs))
+}
+
+/// One field of a message, unread.
+pub(in crate::onnx) struct Field {
+    pub number: u32,
+    /// All its bytes, from the key on.
+    pub encoded: Bytes,
+    /// What follows the length, if it has one.
+    pub content: Option<Bytes>,
+}
+
+/// Cuts a message of any kind into its fields.
+pub(in crate::onnx) fn fields(source: &Mapped, encoded: Bytes) -> Result<Vec<Field>, String> {
+    match source.locate(&encoded) {
+        Some((file, offset)) => cut(&encoded, Cursor::new(file, offset, encoded.clone())),
+        None => cut(&encoded, encoded.clone()),
+    }
+    .map_err(damaged)
+}
+
+fn cut(message: &Bytes, mut input: impl Buf) -> Result<Vec<Field>, DecodeError> {
+    let mut fields = Vec::new();
+    while input.has_remaining() {
+        let start = message.len() - input.remaining();
+        let (number, kind) = decode_key(&mut input)?;
+        let mut content = None;
+        if kind == WireType::LengthDelimited {
+            prost::encoding::bytes::merge(
+                kind,
+                content.insert(Bytes::new()),
+                &mut input,
+                DecodeContext::default(),
+            )?;
+        } else {
+            skip_field(kind, number, &mut input, DecodeContext::default())?;
+        }
+        let end = message.len() - input.remaining();
+        fields.push(Field { number, encoded: message.slice(start..end), content });
+    }
+    Ok(fields)
 }
 
 fn damaged(error: DecodeError) -> String {

@@ -23,7 +23,7 @@ pub(in crate::onnx) struct Open {
     length_before: u64,
 }
 
-pub(in crate::onnx) enum Piece<'a> {
+pub(in crate::onnx) enum Chunk<'a> {
     Bytes(&'a [u8]),
     Blob(&'a Blob),
 }
@@ -46,6 +46,11 @@ impl Writer {
     pub fn bytes(&mut self, field: u32, value: &[u8]) {
         self.head(field, value.len());
         self.bytes.extend_from_slice(value);
+    }
+
+    /// Whole fields that are encoded already.
+    pub fn encoded(&mut self, fields: &[u8]) {
+        self.bytes.extend_from_slice(fields);
     }
 
     /// An optional string, which is left out if it is empty.
@@ -94,22 +99,22 @@ impl Writer {
     }
 
     /// All that was written, in order.
-    pub fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
+    pub fn chunks(&self) -> impl Iterator<Item = Chunk<'_>> {
         let mut done = 0;
         let tail = self.blobs.last().map_or(0, |(index, _)| *index);
         let with_blobs = self.blobs.iter().flat_map(move |(index, blob)| {
-            [Piece::Bytes(&self.bytes[std::mem::replace(&mut done, *index)..*index]), Piece::Blob(blob)]
+            [Chunk::Bytes(&self.bytes[std::mem::replace(&mut done, *index)..*index]), Chunk::Blob(blob)]
         });
-        with_blobs.chain([Piece::Bytes(&self.bytes[tail..])])
+        with_blobs.chain([Chunk::Bytes(&self.bytes[tail..])])
     }
 
     pub fn into_vec(self) -> Vec<u8> {
         if self.blobs.is_empty() {
             return self.bytes;
         }
-        let slices = self.pieces().map(|piece| match piece {
-            Piece::Bytes(bytes) => bytes,
-            Piece::Blob(blob) => &blob.bytes,
+        let slices = self.chunks().map(|chunk| match chunk {
+            Chunk::Bytes(bytes) => bytes,
+            Chunk::Blob(blob) => &blob.bytes,
         });
         slices.collect::<Vec<_>>().concat()
     }

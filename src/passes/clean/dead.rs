@@ -149,8 +149,8 @@ fn weights(editor: &mut Editor, graph: GraphId, log: &mut Log) {
 
 fn functions(editor: &mut Editor, graph: GraphId, log: &mut Log) {
     let model = editor.model();
-    // What is carried unread, such as training graphs, may call any function.
-    if !model.graph(graph).is_main() || model.functions().is_empty() || !model.header.notes.carried.is_empty()
+    // Training graphs are carried unread, and may call any function.
+    if !model.graph(graph).is_main() || model.functions().is_empty() || !model.header.training_info.is_empty()
     {
         return;
     }

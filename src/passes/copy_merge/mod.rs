@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::context::{Context, Log};
-use crate::analysis::homes::{self, Route};
+use crate::analysis::placement::{self, Route};
 use crate::edit::{Editor, Patch, copy_spec};
 use crate::error::{EditError, Result};
 use crate::ir::{Annotations, Graph, GraphId, Model, Node, NodeId, Op, ValueId};
@@ -119,7 +119,7 @@ impl Merger<'_, '_> {
         if parts.iter().flat_map(|part| part.after()).any(|edge| members.contains(&edge.node)) {
             return Err(EditError::Forbidden("a constraint orders it against another part".to_owned()));
         }
-        let routes: Vec<Route> = parts.iter().flat_map(|&part| homes::routes(part)).collect();
+        let routes: Vec<Route> = parts.iter().flat_map(|&part| placement::routes(part)).collect();
         let ends = routes.iter().map(|route| (route.source, route.destination));
         let mut patch = Patch::new(parts[0].graph());
         parts.iter().for_each(|&part| patch.replace(part));

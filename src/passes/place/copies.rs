@@ -3,19 +3,19 @@
 use rustc_hash::FxHashMap;
 
 use super::NAME;
-use crate::analysis::homes::{self, DESTINATION_DEVICES, Homes};
+use crate::analysis::placement::{self, DESTINATION_DEVICES, Placement};
 use crate::edit::Editor;
 use crate::error::{Error, Result};
 use crate::ir::{Annotations, Def, GraphId, Model, Node, NodeId, Op, Type, Use, Value, ValueId};
 use crate::passes::Log;
 
 /// Every node must have its device.
-pub(super) fn insert(editor: &mut Editor, homes: &Homes, log: &mut Log) -> Result<()> {
+pub(super) fn insert(editor: &mut Editor, placement: &Placement, log: &mut Log) -> Result<()> {
     let graphs: Vec<GraphId> =
         editor.model().main().with_subgraphs().iter().map(|graph| graph.id()).collect();
     let mut existing = Vec::new();
     for graph in graphs {
-        let mut copier = Copier { editor, homes, log, graph, copied: FxHashMap::default() };
+        let mut copier = Copier { editor, placement, log, graph, copied: FxHashMap::default() };
         for node in copier.model().graph(graph).node_ids() {
             if copier.model().node(node).op() == Op::DeviceCopy {
                 copier.correct(node);
@@ -42,7 +42,7 @@ pub(super) fn opset_to_copy(ty: &Type) -> i64 {
 /// Walks one graph in order.
 struct Copier<'a, 'm> {
     editor: &'a mut Editor<'m>,
-    homes: &'a Homes,
+    placement: &'a Placement,
     log: &'a mut Log,
     graph: GraphId,
     /// The copies so far, by value, destination and context.
@@ -62,23 +62,23 @@ impl Copier<'_, '_> {
         self.editor.model()
     }
 
-    fn home(&self, value: Value) -> u32 {
+    fn device_of(&self, value: Value) -> u32 {
         let destination = |(copy, slot): (Node, usize)| {
             u32::try_from(*copy.attributes().ints(DESTINATION_DEVICES)?.get(slot)?).ok()
         };
-        copy_of(value).and_then(destination).unwrap_or_else(|| self.homes.value(value))
+        copy_of(value).and_then(destination).unwrap_or_else(|| self.placement.value(value))
     }
 
     fn is_on(&self, value: Value, device: u32) -> bool {
-        value.is_weight() || self.home(value) == device
+        value.is_weight() || self.device_of(value) == device
     }
 
     /// Brings the sources of an existing copy up to date, and drops the routes that do nothing new.
     fn correct(&mut self, id: NodeId) {
         let copy = self.editor.model().node(id);
         let (mut sources, mut needless) = (Vec::new(), Vec::new());
-        for route in homes::routes(copy) {
-            sources.push(self.home(route.input));
+        for route in placement::routes(copy) {
+            sources.push(self.device_of(route.input));
             let key = (route.input.id(), route.destination, copy.annotations().context());
             let stand_in = match self.is_on(route.input, route.destination) {
                 true => route.input.id(),
@@ -95,7 +95,7 @@ impl Copier<'_, '_> {
 
     fn supply_inputs(&mut self, id: NodeId) -> Result<()> {
         let node = self.model().node(id);
-        let (device, context) = (self.homes.node(node), node.annotations().context);
+        let (device, context) = (self.placement.node(node), node.annotations().context);
         let count = node.inputs().len();
         for slot in 0..count {
             if let Some(input) = self.model().node(id).input(slot).map(Value::id) {
@@ -108,7 +108,7 @@ impl Copier<'_, '_> {
     fn supply_results(&mut self) -> Result<()> {
         let graph = self.model().graph(self.graph);
         let Some(holder) = graph.holder() else { return Ok(()) };
-        let (device, context) = (self.homes.node(holder), holder.annotations().context);
+        let (device, context) = (self.placement.node(holder), holder.annotations().context);
         for (slot, result) in graph.outputs().map(Value::id).enumerate().collect::<Vec<_>>() {
             self.supply(result, Need { site: Use::Output(self.graph, slot as u32), device, context })?;
         }
@@ -150,7 +150,7 @@ impl Copier<'_, '_> {
             return Ok(copied);
         }
         let value = self.editor.model().value(id);
-        let ends = (self.home(value), need.device);
+        let ends = (self.device_of(value), need.device);
         let (opset, needed) = (value.graph().opset(), opset_to_copy(value.ty()));
         if opset < needed {
             let cause = format!(
@@ -183,7 +183,7 @@ fn remove_unread_routes(editor: &mut Editor, copy: NodeId, log: &mut Log) {
         return;
     };
     let mut unread = Vec::new();
-    for route in homes::routes(node).filter(|route| route.output.uses().is_empty()) {
+    for route in placement::routes(node).filter(|route| route.output.uses().is_empty()) {
         log.made("drop-copy", route.output);
         unread.push((route.output.id(), route.input.id()));
     }

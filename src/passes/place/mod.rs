@@ -9,7 +9,7 @@ mod spread;
 use cranelift_entity::EntitySet;
 
 use super::context::Context;
-use crate::analysis::homes::{self, Homes};
+use crate::analysis::placement::{self, Placement};
 use crate::edit::Editor;
 use crate::error::Result;
 use crate::ir::{Graph, Model, Node, Op, ValueId};
@@ -21,7 +21,7 @@ const NAME: &str = "place";
 pub(super) fn prepare(editor: &mut Editor, cx: &mut Context, is_chosen: bool) -> Result<()> {
     if is_chosen {
         globs::apply(editor, &cx.options.placement, &mut cx.log)?;
-        if homes::is_placed(editor.model()) {
+        if placement::is_placed(editor.model()) {
             find_arrivals(editor.model().main(), &mut EntitySet::new(), &mut cx.arrivals);
         }
     }
@@ -34,19 +34,19 @@ pub(super) fn prepare(editor: &mut Editor, cx: &mut Context, is_chosen: bool) ->
 pub(super) fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     let order = match cx.options.devices {
         Some(devices) => spread::spread(editor, cx, devices)?,
-        None if cx.options.placement.is_empty() && !homes::is_placed(editor.model()) => return Ok(()),
+        None if cx.options.placement.is_empty() && !placement::is_placed(editor.model()) => return Ok(()),
         None => None,
     };
     // Before the order changes, so that each input's first reader is the file's.
-    let homes = Homes::with_arrivals(editor.model(), &cx.arrivals);
+    let placement = Placement::with_arrivals(editor.model(), &cx.arrivals);
     if let Some(order) = order {
         editor.reorder(Model::MAIN, &order);
     }
     let unplaced = placeable_nodes(editor.model()).filter(|node| node.annotations().device.is_none());
-    for (node, device) in unplaced.map(|node| (node.id(), homes.node(node))).collect::<Vec<_>>() {
+    for (node, device) in unplaced.map(|node| (node.id(), placement.node(node))).collect::<Vec<_>>() {
         editor.set_device(node, device);
     }
-    if cx.options.standard { Ok(()) } else { copies::insert(editor, &homes, &mut cx.log) }
+    if cx.options.standard { Ok(()) } else { copies::insert(editor, &placement, &mut cx.log) }
 }
 
 /// The nodes of the main graph and its subgraphs that need a device.

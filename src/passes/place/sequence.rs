@@ -97,7 +97,7 @@ impl<'m> Measures<'_, 'm> {
     /// A node whose subgraph holds a placed node joins it there.
     fn pin(&self, node: Node) -> Option<u32> {
         if node.op() == Op::DeviceCopy {
-            return Some(self.sizes.homes.node(node));
+            return Some(self.sizes.placement.node(node));
         }
         let mut inner = node.subgraphs().flat_map(Graph::with_subgraphs).flat_map(Graph::nodes);
         node.annotations().device.or_else(|| inner.find_map(|node| node.annotations().device))

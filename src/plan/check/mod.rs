@@ -10,7 +10,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
 use super::program::exits;
-use super::{Action, Home, Place, Plan, Program, Routine};
+use super::{Action, Assignment, Place, Plan, Program, Routine};
 use crate::analysis::sizes::Sizes;
 use crate::analysis::storage::is_zeros;
 use crate::ir::{Alias, Dim, Graph, Model, Node, Op, Value, ValueId};
@@ -51,7 +51,7 @@ fn check_place(value: Value, place: Place, plan: &Plan, sizes: &Sizes) -> Verdic
         None => "has a place, but its size has no bound".to_owned(),
         Some(needed) if needed > place.bytes => format!("needs {needed} bytes, and has {}", place.bytes),
         _ if arena.is_none_or(|arena| place.end() > arena.bytes) => "lies outside its arena".to_owned(),
-        _ if place.device != sizes.homes.value(value) => "is in the arena of another device".to_owned(),
+        _ if place.device != sizes.placement.value(value) => "is in the arena of another device".to_owned(),
         _ if !place.offset.is_multiple_of(width) => "is not aligned for its elements".to_owned(),
         _ => return Ok(()),
     };
@@ -91,10 +91,10 @@ impl<'m> Replay<'_, 'm> {
         for value in values.into_iter().filter(|value| !value.is_weight()) {
             self.written.push(value);
             self.ready[value.id()] = Some(self.now());
-            match self.program.home(value) {
-                Home::Arena(place) => self.writes.record(place, self.now()),
-                Home::Unplanned => {}
-                Home::Unlisted => {
+            match self.program.assignment(value) {
+                Assignment::Arena(place) => self.writes.record(place, self.now()),
+                Assignment::Unplanned => {}
+                Assignment::Unlisted => {
                     return Err(format!("{value} has no place, and is not listed as unplanned"));
                 }
             }
@@ -136,7 +136,7 @@ impl<'m> Replay<'_, 'm> {
             return self.write_all(node.outputs().flatten());
         }
         self.read_all(node.reads(), &node)?;
-        let is_unlisted = |value: Value| self.program.home(value) == Home::Unlisted;
+        let is_unlisted = |value: Value| self.program.assignment(value) == Assignment::Unlisted;
         let is_view = matches!(node.alias(), Some(Alias::View | Alias::SplitView));
         if is_view && node.input(0).is_some_and(is_unlisted) && node.outputs().flatten().all(is_unlisted) {
             self.adopt(node.outputs().flatten());

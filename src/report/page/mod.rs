@@ -5,7 +5,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{Summary, device_summaries};
-use crate::analysis::homes;
+use crate::analysis::placement;
 use crate::ir::Model;
 use crate::plan;
 
@@ -17,7 +17,8 @@ impl Model {
         let inspection = self.inspect();
         let maps = plan::arena_maps(self);
         let arena_bytes = maps.iter().map(|map| (map.arena.device, map.arena.bytes)).collect();
-        let devices = if homes::is_placed(self) { device_summaries(self, &arena_bytes) } else { Vec::new() };
+        let devices =
+            if placement::is_placed(self) { device_summaries(self, &arena_bytes) } else { Vec::new() };
         let data = json!({
             "title": title,
             "model": inspection,

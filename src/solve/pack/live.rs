@@ -1,8 +1,8 @@
-//! What is live when: a buffer's pieces as disjoint blocks, and the load that blocks add up to.
+//! What is live when: a buffer's ranges as disjoint blocks, and the load that blocks add up to.
 
 use std::collections::BTreeMap;
 
-use super::{Buffer, Piece};
+use super::{Buffer, LiveRange};
 
 /// Addresses `low..high` of a buffer, taken during `start..end`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,13 +23,13 @@ impl Block {
     }
 }
 
-/// The bytes live at each step, up to the last step that any piece names.
+/// The bytes live at each step, up to the last step that any range names.
 pub(crate) fn live_bytes_by_step(buffers: &[Buffer]) -> Vec<u64> {
     let mut blocks = Vec::new();
     for buffer in buffers {
         push_disjoint_blocks(buffer, 1, &mut blocks);
     }
-    let steps = buffers.iter().flat_map(|buffer| &buffer.pieces).map(end_of).max();
+    let steps = buffers.iter().flat_map(|buffer| &buffer.ranges).map(end_of).max();
     loads(&blocks, steps.unwrap_or(0))
 }
 
@@ -48,16 +48,16 @@ pub(super) fn loads(blocks: &[Block], times: usize) -> Vec<u64> {
     changes[..times].iter().map(after).collect()
 }
 
-/// Appends blocks that cover the buffer's pieces exactly once, rounded outwards to whole `unit`s.
+/// Appends blocks that cover the buffer's ranges exactly once, rounded outwards to whole `unit`s.
 pub(super) fn push_disjoint_blocks(buffer: &Buffer, unit: u64, out: &mut Vec<Block>) {
-    let blocks = buffer.pieces.iter().map(|piece| Block {
-        start: piece.first as usize,
-        end: end_of(piece),
-        low: piece.offset / unit,
-        high: if piece.bytes == 0 { 0 } else { piece.offset.saturating_add(piece.bytes).div_ceil(unit) },
+    let blocks = buffer.ranges.iter().map(|range| Block {
+        start: range.first as usize,
+        end: end_of(range),
+        low: range.offset / unit,
+        high: if range.bytes == 0 { 0 } else { range.offset.saturating_add(range.bytes).div_ceil(unit) },
     });
     let blocks = blocks.filter(|block| block.start < block.end && block.low < block.high);
-    if buffer.pieces.len() == 1 {
+    if buffer.ranges.len() == 1 {
         out.extend(blocks);
         return;
     }
@@ -106,6 +106,6 @@ fn push_merged(out: &mut Vec<Block>, first: usize, block: Block) {
     }
 }
 
-fn end_of(piece: &Piece) -> usize {
-    (piece.last as usize).saturating_add(1)
+fn end_of(range: &LiveRange) -> usize {
+    (range.last as usize).saturating_add(1)
 }

@@ -20,18 +20,18 @@ use problem::Problem;
 
 /// Bytes `offset..offset + bytes` of a buffer, live in steps `first..=last`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Piece {
+pub(crate) struct LiveRange {
     pub first: u32,
     pub last: u32,
     pub offset: u64,
     pub bytes: u64,
 }
 
-/// One allocation. Its pieces move together and may overlap each other; other buffers may use the room that
+/// One allocation. Its ranges move together and may overlap each other; other buffers may use the room that
 /// they leave free.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Buffer {
-    pub pieces: Vec<Piece>,
+    pub ranges: Vec<LiveRange>,
 }
 
 /// Where the buffers go. Figures that do not fit in 64 bits saturate.
@@ -39,7 +39,7 @@ pub(crate) struct Buffer {
 pub(crate) struct Packing {
     /// One per buffer, each a multiple of the alignment.
     pub offsets: Vec<u64>,
-    /// The highest end of any piece, empty ones included.
+    /// The highest end of any range, empty ones included.
     pub bytes: u64,
     /// The most bytes live at one step, without padding.
     pub live_bytes: u64,
@@ -61,7 +61,7 @@ pub(crate) fn pack(buffers: &[Buffer], alignment: u64, effort: Effort) -> Packin
     let in_bytes = |units: &[u64]| {
         let offsets: Vec<u64> = units.iter().map(|&at| at.min(u64::MAX / alignment) * alignment).collect();
         let ends = buffers.iter().zip(&offsets).flat_map(|(buffer, &at)| {
-            buffer.pieces.iter().map(move |piece| at.saturating_add(piece.offset).saturating_add(piece.bytes))
+            buffer.ranges.iter().map(move |range| at.saturating_add(range.offset).saturating_add(range.bytes))
         });
         Packing { bytes: ends.max().unwrap_or(0), offsets, live_bytes }
     };

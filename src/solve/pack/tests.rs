@@ -4,17 +4,17 @@ use super::*;
 use crate::solve::random::Random;
 
 fn plain(first: u32, last: u32, bytes: u64) -> Buffer {
-    Buffer { pieces: vec![Piece { first, last, offset: 0, bytes }] }
+    Buffer { ranges: vec![LiveRange { first, last, offset: 0, bytes }] }
 }
 
-/// Packs, and compares every pair of pieces.
+/// Packs, and compares every pair of ranges.
 fn checked(buffers: &[Buffer], alignment: u64, effort: Effort) -> Packing {
     let packing = pack(buffers, alignment, effort);
     assert_eq!(packing.offsets.len(), buffers.len());
     assert!(packing.offsets.iter().all(|offset| offset % alignment == 0));
     let mut placed = Vec::new();
     for (index, (buffer, at)) in buffers.iter().zip(&packing.offsets).enumerate() {
-        placed.extend(buffer.pieces.iter().map(|p| (index, p, at + p.offset, at + p.offset + p.bytes)));
+        placed.extend(buffer.ranges.iter().map(|p| (index, p, at + p.offset, at + p.offset + p.bytes)));
     }
     assert_eq!(packing.bytes, placed.iter().map(|&(.., end)| end).max().unwrap_or(0));
     for &(one, a, a_low, a_high) in &placed {
@@ -26,16 +26,16 @@ fn checked(buffers: &[Buffer], alignment: u64, effort: Effort) -> Packing {
     packing
 }
 
-fn random_buffers(seed: u64, count: u64, most_pieces: u64) -> Vec<Buffer> {
+fn random_buffers(seed: u64, count: u64, most_ranges: u64) -> Vec<Buffer> {
     let mut random = Random(seed);
     let buffer = |_| {
         let birth = random.below(count);
-        let pieces = (0..random.below(most_pieces + 1)).map(|_| {
+        let ranges = (0..random.below(most_ranges + 1)).map(|_| {
             let first = (birth + random.below(4)) as u32;
             let offset = random.below(2) * random.below(24);
-            Piece { first, last: first + random.below(9) as u32, offset, bytes: random.below(40) }
+            LiveRange { first, last: first + random.below(9) as u32, offset, bytes: random.below(40) }
         });
-        Buffer { pieces: pieces.collect() }
+        Buffer { ranges: ranges.collect() }
     };
     (0..count).map(buffer).collect()
 }
@@ -81,11 +81,11 @@ fn live_bytes_count_each_byte_once() {
         let buffers = random_buffers(seed, 12, 6);
         let by_step = live_bytes_by_step(&buffers);
         for (step, &live) in (0..).zip(&by_step) {
-            let holds = |p: &Piece, byte| {
+            let holds = |p: &LiveRange, byte| {
                 (p.first..=p.last).contains(&step) && (p.offset..p.offset + p.bytes).contains(&byte)
             };
             let count =
-                |b: &Buffer| (0..64).filter(|&byte| b.pieces.iter().any(|p| holds(p, byte))).count() as u64;
+                |b: &Buffer| (0..64).filter(|&byte| b.ranges.iter().any(|p| holds(p, byte))).count() as u64;
             assert_eq!(live, buffers.iter().map(count).sum::<u64>());
         }
         assert_eq!(pack(&buffers, 16, Effort::Quick).live_bytes, by_step.into_iter().max().unwrap_or(0));
@@ -109,8 +109,8 @@ fn the_same_problem_gives_the_same_packing() {
 
 #[test]
 fn others_use_the_room_that_a_buffer_leaves_free() {
-    let piece = |first, offset| Piece { first, last: 3, offset, bytes: 64 };
-    let concat = Buffer { pieces: vec![piece(0, 0), piece(2, 64), piece(0, 128)] };
+    let range = |first, offset| LiveRange { first, last: 3, offset, bytes: 64 };
+    let concat = Buffer { ranges: vec![range(0, 0), range(2, 64), range(0, 128)] };
     let packing = checked(&[concat, plain(0, 1, 64)], 64, Effort::Quick);
     assert_eq!(packing, Packing { offsets: vec![0, 64], bytes: 192, live_bytes: 192 });
 }

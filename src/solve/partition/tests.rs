@@ -89,9 +89,9 @@ fn a_long_sequence_is_cut_at_its_narrow_places() {
 fn figures(sequence: &Sequence, devices: &[u32]) -> (u64, u64) {
     let (mut loads, mut tolls) = ([0; 3], 0);
     for item in &sequence.items {
-        let homes: BTreeSet<u32> = item.steps.iter().map(|&step| devices[step as usize]).collect();
-        homes.iter().for_each(|&home| loads[home as usize] += item.bytes);
-        tolls += item.toll * (homes.len() as u64 - 1);
+        let holders: BTreeSet<u32> = item.steps.iter().map(|&step| devices[step as usize]).collect();
+        holders.iter().for_each(|&holder| loads[holder as usize] += item.bytes);
+        tolls += item.toll * (holders.len() as u64 - 1);
     }
     (loads.into_iter().max().unwrap(), tolls)
 }

@@ -20,7 +20,7 @@ pub(super) fn model(text: &[u8]) -> Result<ModelProto> {
         return Err(parser.expected(r#"a header such as <ir_version: 10, opset_import: ["": 20]>"#));
     }
     parser.list("<", ">", |parser| parser.model_property(&mut model))?;
-    model.graph = Some(parser.graph()?);
+    model.graph = vec![parser.graph()?];
     while !parser.rest().is_empty() {
         model.functions.push(parser.function()?);
     }

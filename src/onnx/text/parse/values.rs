@@ -105,9 +105,9 @@ impl Parser<'_> {
             Some(Value::SparseTensorType(sparse)) => {
                 let dims = self.fixed_dims(&sparse.shape)?;
                 self.expect("{")?;
-                let values = Some(self.typed_tensor(name)?);
+                let values = vec![self.typed_tensor(name)?];
                 self.expect(",")?;
-                let indices = Some(self.typed_tensor(None)?);
+                let indices = vec![self.typed_tensor(None)?];
                 self.expect("}")?;
                 Ok(Literal::Sparse(encoded(&SparseTensorProto { values, indices, dims })))
             }
@@ -208,9 +208,9 @@ impl Parser<'_> {
             attribute.f = attribute.floats.pop();
             attribute.i = attribute.ints.pop();
             attribute.s = attribute.strings.pop();
-            attribute.t = attribute.tensors.pop();
-            attribute.g = attribute.graphs.pop();
-            attribute.sparse_tensor = attribute.sparse_tensors.pop();
+            attribute.t = std::mem::take(&mut attribute.tensors);
+            attribute.g = std::mem::take(&mut attribute.graphs);
+            attribute.sparse_tensor = std::mem::take(&mut attribute.sparse_tensors);
             attribute.tp = attribute.type_protos.pop();
         }
         Ok(())

@@ -226,7 +226,7 @@ impl Printer {
         }
         let attributes: Vec<AttributeProto> = node.attribute.iter().map(decoded).collect();
         let has_graphs =
-            attributes.iter().any(|attribute| attribute.g.is_some() || !attribute.graphs.is_empty());
+            attributes.iter().any(|attribute| !attribute.g.is_empty() || !attribute.graphs.is_empty());
         if !attributes.is_empty() && !has_graphs {
             self.list(["<", ", ", ">"], &attributes, Self::attribute);
         }

@@ -94,7 +94,7 @@ impl Printer {
 
     pub(super) fn sparse(&mut self, encoded: &Bytes, naming: Naming) {
         let sparse: SparseTensorProto = decoded(encoded);
-        let values: TensorProto = sparse.values.as_ref().map(decoded).unwrap_or_default();
+        let values: TensorProto = sparse.values.first().map(decoded).unwrap_or_default();
         self.put("sparse_tensor(");
         self.fixed_type(values.data_type(), &sparse.dims);
         self.put(")");

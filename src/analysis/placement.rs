@@ -12,14 +12,14 @@ pub(crate) const DESTINATION_DEVICES: &str = "destination_devices";
 /// A node without a device takes its holder's, else its first placed input's, else 0. An input of the
 /// model is on the device of its first reader; a copy's source counts only if nothing else reads it.
 #[derive(Clone, Default)]
-pub(crate) struct Homes {
+pub(crate) struct Placement {
     nodes: SecondaryMap<NodeId, u32>,
-    values: SecondaryMap<ValueId, Home>,
+    values: SecondaryMap<ValueId, Residence>,
     is_partial: bool,
 }
 
 #[derive(Clone, Copy, Default)]
-enum Home {
+enum Residence {
     /// A weight, or an input that nothing has read so far.
     #[default]
     Open,
@@ -27,17 +27,17 @@ enum Home {
     On(u32),
 }
 
-impl Homes {
+impl Placement {
     pub fn of(model: &Model) -> Self {
         Self::with_arrivals(model, &[])
     }
 
-    /// As [`Homes::of`], but these inputs of the model arrive on these devices.
+    /// As [`Placement::of`], but these inputs of the model arrive on these devices.
     pub fn with_arrivals(model: &Model, arrivals: &[(ValueId, u32)]) -> Self {
-        let mut homes = Homes::default();
-        arrivals.iter().for_each(|&(input, device)| homes.values[input] = Home::On(device));
-        homes.visit(model.main(), None);
-        homes
+        let mut placement = Placement::default();
+        arrivals.iter().for_each(|&(input, device)| placement.values[input] = Residence::On(device));
+        placement.visit(model.main(), None);
+        placement
     }
 
     /// The device that runs the node. For a copy it is the source of its first input.
@@ -51,15 +51,15 @@ impl Homes {
         self.placed(value).unwrap_or(0)
     }
 
-    /// Whether devices or copies are missing, so that another order of the nodes may give other homes.
+    /// Whether devices or copies are missing, so that another order of the nodes may give other devices.
     pub fn is_partial(&self) -> bool {
         self.is_partial
     }
 
     fn placed(&self, value: Value) -> Option<u32> {
         match self.values[value.id()] {
-            Home::Open => None,
-            Home::CopiedFrom(device) | Home::On(device) => Some(device),
+            Residence::Open => None,
+            Residence::CopiedFrom(device) | Residence::On(device) => Some(device),
         }
     }
 
@@ -86,24 +86,24 @@ impl Homes {
         self.is_partial |= node.annotations().device.is_none() && device != 0;
         node.inputs().flatten().for_each(|input| self.read(input, device));
         node.subgraphs().for_each(|body| self.visit(body, Some(device)));
-        node.outputs().flatten().for_each(|output| self.values[output.id()] = Home::On(device));
+        node.outputs().flatten().for_each(|output| self.values[output.id()] = Residence::On(device));
     }
 
     fn visit_copy(&mut self, copy: Node) {
         for route in routes(copy) {
             if self.placed(route.input).is_none() && !route.input.is_weight() {
-                self.values[route.input.id()] = Home::CopiedFrom(route.source);
+                self.values[route.input.id()] = Residence::CopiedFrom(route.source);
             }
-            self.values[route.output.id()] = Home::On(route.destination);
+            self.values[route.output.id()] = Residence::On(route.destination);
         }
         self.nodes[copy.id()] = routes(copy).next().map_or(0, |route| route.source);
     }
 
     fn read(&mut self, value: Value, device: u32) {
-        if !value.is_weight() && !matches!(self.values[value.id()], Home::On(_)) {
-            self.values[value.id()] = Home::On(device);
+        if !value.is_weight() && !matches!(self.values[value.id()], Residence::On(_)) {
+            self.values[value.id()] = Residence::On(device);
         }
-        self.is_partial |= self.placed(value).is_some_and(|home| home != device);
+        self.is_partial |= self.placed(value).is_some_and(|own| own != device);
     }
 }
 
