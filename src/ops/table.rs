@@ -3,7 +3,7 @@
 use super::contents::{self as symbolic, Follow};
 use super::info::Element::{By, Common, Is, Missing, Named, Of};
 use super::info::{Element, Kernel, OpInfo, Purity, Slots, Types};
-use super::kernels::{self, arithmetic, math};
+use super::kernels::{self, arithmetic, math, rows};
 use super::rules::{self, Ruled, attention, create, index, layout, matrix, reduce, sequence, signal, window};
 use super::{AliasRule, Call, axes};
 use crate::ir::{ElementType, Op, Shape, Type};
@@ -78,7 +78,7 @@ pub(super) fn info(op: Op) -> OpInfo {
             unary().folds(math::unary)
         }
         Expm1 | Log1p => like_first(1).elementwise().folds(math::unary),
-        Shrink => unary(),
+        Shrink => unary().folds(math::unary),
         IsInf | IsNaN => unary().gives(BOOL).folds(math::unary),
         Add | And | Mul | Or | Xor => exact(broadcasting(2)).commutative(),
         Max | Min | Sum => exact(broadcasting(1)).commutative(),
@@ -127,7 +127,7 @@ pub(super) fn info(op: Op) -> OpInfo {
         }
         EyeLike => like_first(1).gives(DTYPE_OR_INPUT).free().folds(kernels::create::eye),
         Range => shaped(3, create::range).all_alike().folds(kernels::create::range),
-        OneHot => shaped(3, create::one_hot).gives(&[Of(2)]),
+        OneHot => shaped(3, create::one_hot).gives(&[Of(2)]).folds(kernels::create::one_hot),
         Shape => shaped(1, create::shape).gives(INT64).free().follows(Follow::Whole(symbolic::shape)),
         Size => shaped(1, rules::scalar).gives(INT64).free().follows(Follow::Whole(symbolic::size)),
 
@@ -178,8 +178,14 @@ pub(super) fn info(op: Op) -> OpInfo {
             .alias(AliasRule::Splits),
         Pad => shaped(1, layout::pad).axes(axes::pad).alike(&[0, 2]).free().folds(kernels::index::pad),
         CenterCropPad => shaped(2, layout::center_crop_pad).free(),
-        DepthToSpace => shaped(1, layout::depth_to_space).axes(axes::depth_to_space).free(),
-        SpaceToDepth => shaped(1, layout::space_to_depth).axes(axes::space_to_depth).free(),
+        DepthToSpace => shaped(1, layout::depth_to_space)
+            .axes(axes::depth_to_space)
+            .free()
+            .folds(kernels::layout::move_blocks),
+        SpaceToDepth => shaped(1, layout::space_to_depth)
+            .axes(axes::space_to_depth)
+            .free()
+            .folds(kernels::layout::move_blocks),
         ReverseSequence => like_first(2).free(),
         Trilu => like_first(1).free().overwrites_first().folds(kernels::index::triangle),
 
@@ -193,10 +199,10 @@ pub(super) fn info(op: Op) -> OpInfo {
         Scatter | ScatterElements => scatter().folds(kernels::index::scatter_elements),
         ScatterND => scatter().folds(kernels::index::scatter_nd).follows(Follow::Moves(Slots::Only(&[0, 2]))),
         TensorScatter => like_first(2).alike(&[0, 1]).free().overwrites_first(),
-        Compress => shaped(2, index::compress).free(),
+        Compress => shaped(2, index::compress).free().kernel(Kernel::Sizing(kernels::index::compress)),
         NonZero => shaped(1, index::non_zero).gives(INT64).kernel(Kernel::Sizing(kernels::index::non_zero)),
         NonMaxSuppression => shaped(2, index::selected_boxes).gives(INT64),
-        TopK => shaped(1, index::top_k).gives(WITH_INDICES),
+        TopK => shaped(1, index::top_k).gives(WITH_INDICES).kernel(Kernel::Several(kernels::reduce::top_k)),
         Unique => several(1, index::unique).gives(WITH_INDICES),
 
         // Reductions and normalisations
@@ -211,22 +217,39 @@ pub(super) fn info(op: Op) -> OpInfo {
         CumProd | CumSum => {
             like_first(2).axes(axes::cumulative).overwrites_first().folds(kernels::reduce::accumulate)
         }
-        Hardmax | LogSoftmax | Softmax => like_first(1).axes(axes::softmax).overwrites_first(),
-        LpNormalization => like_first(1).axes(axes::lp_normalization).overwrites_first(),
-        MeanVarianceNormalization => like_first(1).overwrites_first(),
+        Hardmax | LogSoftmax | Softmax => {
+            like_first(1).axes(axes::softmax).overwrites_first().folds(rows::softmax)
+        }
+        LpNormalization => {
+            like_first(1).axes(axes::lp_normalization).overwrites_first().folds(rows::lp_normalization)
+        }
+        MeanVarianceNormalization => {
+            like_first(1).overwrites_first().folds(rows::mean_variance_normalization)
+        }
         LogCumSumExp => like_first(1),
-        LRN => like_first(1).axes(axes::local_response),
-        GroupNormalization => like_first(3).axes(axes::per_item).overwrites_first(),
-        InstanceNormalization => like_first(3).axes(axes::instance_normalization).overwrites_first(),
+        LRN => like_first(1).axes(axes::local_response).folds(rows::local_response_normalization),
+        GroupNormalization => {
+            like_first(3).axes(axes::per_item).overwrites_first().folds(rows::group_normalization)
+        }
+        InstanceNormalization => like_first(3)
+            .axes(axes::instance_normalization)
+            .overwrites_first()
+            .folds(rows::group_normalization),
         BatchNormalization => several(5, reduce::batch_statistics)
             .axes(axes::batch_normalization)
             .gives(&[Common, Of(3)])
+            .folds(rows::batch_normalization)
             .overwrites_first(),
         LayerNormalization => several(2, reduce::layer_statistics)
             .axes(axes::layer_normalization)
             .gives(&[Common, Named("stash_type", &FLOAT)])
+            .kernel(Kernel::Several(rows::layer_normalization))
             .overwrites_first(),
-        RMSNormalization => like_first(2).axes(axes::layer_normalization).gives(&[Of(1)]).overwrites_first(),
+        RMSNormalization => like_first(2)
+            .axes(axes::layer_normalization)
+            .gives(&[Of(1)])
+            .overwrites_first()
+            .folds(rows::rms_normalization),
         NegativeLogLikelihoodLoss | SoftmaxCrossEntropyLoss => several(2, reduce::loss),
 
         // Matrices
@@ -249,9 +272,11 @@ pub(super) fn info(op: Op) -> OpInfo {
             .multiplies(matrix::gemm_products)
             .folds(kernels::matrix::gemm),
         GroupedMatMul => shaped(3, matrix::grouped).multiplies(matrix::row_products),
-        Einsum => {
-            shaped(1, matrix::einsum).axes(axes::einsum).all_alike().multiplies(matrix::einsum_products)
-        }
+        Einsum => shaped(1, matrix::einsum)
+            .axes(axes::einsum)
+            .all_alike()
+            .multiplies(matrix::einsum_products)
+            .folds(kernels::einsum::einsum),
         Det => shaped(1, matrix::determinant),
 
         // Attention and recurrence
@@ -264,9 +289,11 @@ pub(super) fn info(op: Op) -> OpInfo {
         GRU | LSTM | RNN => several(3, attention::recurrent).multiplies(attention::recurrent_products),
 
         // Windows and images
-        Conv => {
-            shaped(2, window::conv::<1>).axes(axes::conv).all_alike().multiplies(window::conv_products::<1>)
-        }
+        Conv => shaped(2, window::conv::<1>)
+            .axes(axes::conv)
+            .all_alike()
+            .multiplies(window::conv_products::<1>)
+            .folds(kernels::window::convolve),
         ConvInteger => {
             shaped(2, window::conv::<1>).axes(axes::conv).gives(INT32).multiplies(window::conv_products::<1>)
         }
@@ -278,21 +305,29 @@ pub(super) fn info(op: Op) -> OpInfo {
         ConvTranspose => shaped(2, window::conv_transpose)
             .axes(axes::conv_transpose)
             .all_alike()
-            .multiplies(window::transposed_products),
-        AveragePool | LpPool | MaxPool => shaped(1, window::pool).axes(axes::pool).gives(WITH_INDICES),
+            .multiplies(window::transposed_products)
+            .folds(kernels::window::convolve),
+        AveragePool | LpPool | MaxPool => shaped(1, window::pool)
+            .axes(axes::pool)
+            .gives(WITH_INDICES)
+            .kernel(Kernel::Several(kernels::window::pool)),
         GlobalAveragePool | GlobalLpPool | GlobalMaxPool => {
-            shaped(1, window::global_pool).axes(axes::global_pool)
+            shaped(1, window::global_pool).folds(rows::global_pool).axes(axes::global_pool)
         }
         MaxUnpool => shaped(2, window::unpool),
         Col2Im => shaped(3, window::columns_to_image),
         MaxRoiPool | RoiAlign => shaped(2, window::regions),
-        Resize | Upsample => shaped(1, rules::resize::resize).axes(axes::resize),
+        Resize | Upsample => {
+            shaped(1, rules::resize::resize).folds(kernels::resize::resize).axes(axes::resize)
+        }
         GridSample => shaped(2, rules::resize::grid_sample),
         AffineGrid => shaped(2, rules::resize::affine_grid),
         ImageDecoder => shaped(1, signal::image).gives(&[Is(ElementType::Uint8)]),
 
         // Signals and text
-        BlackmanWindow | HammingWindow | HannWindow => shaped(1, signal::window).gives(SIGNAL),
+        BlackmanWindow | HammingWindow | HannWindow => {
+            shaped(1, signal::window).gives(SIGNAL).folds(kernels::create::cosine_window)
+        }
         MelWeightMatrix => shaped(5, signal::mel_weights).gives(SIGNAL),
         DFT => shaped(1, signal::dft),
         STFT => shaped(2, signal::stft),

@@ -18,10 +18,17 @@ import onnx
 from onnx import helper, numpy_helper
 
 CASES_EACH = int(os.environ.get("OPERATOR_CASES", "60"))
+REFUSALS = (
+    errors.Fail,
+    errors.InvalidArgument,
+    errors.InvalidGraph,
+    errors.NotImplemented,
+    errors.RuntimeException,
+)
 each_generator = pytest.mark.parametrize("generator", GENERATORS, ids=lambda generator: generator.__name__)
 
 
-def model_of(cases, inputs):
+def model_of(cases, inputs, opset=22):
     """All cases in one model, whose data are "weights", "fixed" inputs or "named" ones.
 
     A result passes through an Identity, since only inner values get their inferred types in full.
@@ -41,7 +48,7 @@ def model_of(cases, inputs):
         for result in results:
             graph.node.append(helper.make_node("Identity", [result], [f"{result}_out"]))
             graph.output.add(name=f"{result}_out")
-    opsets = [helper.make_opsetid("", 22), helper.make_opsetid("com.microsoft", 1)]
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, ir_version=10, opset_imports=opsets)
 
 
@@ -54,13 +61,7 @@ def answered(generator):
         feeds = {info.name: case.inputs[int(info.name[3:])] for info in model.graph.input}
         try:
             values = run(model, feeds).values()
-        except (
-            errors.Fail,
-            errors.InvalidArgument,
-            errors.InvalidGraph,
-            errors.NotImplemented,
-            errors.RuntimeException,
-        ):
+        except REFUSALS:
             continue
         results += [(f"y{len(cases)}_{slot}", case, value) for slot, value in enumerate(values)]
         cases.append(case)

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::number::Number;
 use super::strided::{self, Axis, places};
-use super::{MOST_WORK, Operand, Wanted};
+use super::{MOST_WORK, Operand, Wanted, constants};
 use crate::ir::{ElementType, Op, Tensor};
 use crate::ops::Call;
 
@@ -50,10 +50,6 @@ pub(super) fn map<N: Number>(
         N::write(&results, wanted.element, &mut bytes)?;
     }
     wanted.of_bytes(bytes)
-}
-
-fn constants<'a>(call: &Call<'a>) -> Option<Vec<&'a Tensor>> {
-    (0..call.inputs.len()).map(|slot| call.constant(slot)).collect()
 }
 
 fn from_left<N: Number>(operands: &[N], combine: impl Fn(N, N) -> Option<N>) -> Option<N> {

@@ -1,9 +1,9 @@
 //! Kernels that make a tensor from a description.
 
-use super::Wanted;
 use super::number::Number;
-use crate::ir::{Attribute, ElementType, Tensor, TensorData, Text};
-use crate::ops::Call;
+use super::{Operand, Wanted, around, finite};
+use crate::ir::{Attribute, ElementType, Op, Tensor, TensorData, Text};
+use crate::ops::{Call, axis_in};
 
 /// The value of a `Constant`, unless it is sparse.
 pub fn stated_value(call: &Call) -> Option<Tensor> {
@@ -56,4 +56,40 @@ pub fn range(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     }
     let (start, delta) = (i128::from(call.scalar(0).known()?), i128::from(call.scalar(2).known()?));
     wanted.of_numbers(&(0..wanted.count()).map(|step| start + step as i128 * delta).collect::<Vec<_>>())
+}
+
+pub fn one_hot(call: &Call, wanted: &Wanted) -> Option<Tensor> {
+    /// The first opset in which a negative index counts from the end, as it always does in ONNX Runtime.
+    const WRAPS_INDICES: i64 = 11;
+    let values = Operand::of(call.constant(2).filter(|values| values.dims() == [2])?)?;
+    let (_, depth, inner) = around(&wanted.dims, axis_in(call.int("axis", -1), wanted.dims.len())?);
+    let mut bytes = values.run(0, 1).repeat(wanted.count());
+    for (number, index) in finite(call.constant(0)?)?.into_iter().enumerate() {
+        if index.fract() != 0.0 || index < 0.0 && call.opset < WRAPS_INDICES {
+            return None;
+        }
+        if let Some(index) = axis_in(index as i64, depth) {
+            let place = (number / inner * depth + index) * inner + number % inner;
+            bytes[place * values.width..][..values.width].copy_from_slice(values.run(1, 1));
+        }
+    }
+    wanted.of_bytes(bytes)
+}
+
+/// `HannWindow`, `HammingWindow` and `BlackmanWindow`.
+pub fn cosine_window(call: &Call, wanted: &Wanted) -> Option<Tensor> {
+    let period = wanted.count() - usize::from(call.int("periodic", 1) == 0);
+    if period == 0 || !wanted.element.is_float() {
+        return None;
+    }
+    let [level, first, second] = match call.op {
+        Op::HannWindow => [0.5, 0.5, 0.0],
+        Op::HammingWindow => [25.0 / 46.0, 21.0 / 46.0, 0.0],
+        _ => [0.42, 0.5, 0.08],
+    };
+    let at = |index: usize| {
+        let angle = std::f64::consts::TAU * index as f64 / period as f64;
+        level - first * libm::cos(angle) + second * libm::cos(2.0 * angle)
+    };
+    wanted.of_numbers(&(0..wanted.count()).map(at).collect::<Vec<_>>())
 }

@@ -153,6 +153,26 @@ pub fn non_zero(call: &Call, most_bytes: u64) -> Option<Tensor> {
     Tensor::new(&dims, fits.then(|| row_major(input.dims()).into_iter().flat_map(along).collect())?)
 }
 
+pub fn compress(call: &Call, most_bytes: u64) -> Option<Tensor> {
+    let (data, condition) = (call.constant(0)?, call.constant(1)?);
+    let (mut dims, axis) = match call.attributes.int("axis") {
+        Some(_) => (data.dims().to_vec(), call.axis(0)?),
+        None => (vec![data.count()], 0),
+    };
+    let (outer, size, inner) = around(&dims, axis);
+    if condition.dims().len() != 1 || condition.count() > size as u64 || data.count() == 0 {
+        return None;
+    }
+    let kept = non_zero_places(condition)?;
+    dims[axis] = kept.len() as u64;
+    let wanted = Wanted { element: data.element(), dims };
+    if wanted.bytes()? > most_bytes {
+        return None;
+    }
+    let runs = (0..outer).flat_map(|row| kept.iter().map(move |index| (row * size + index) * inner));
+    picked(Operand::of(data)?, runs, inner, &wanted)
+}
+
 pub fn triangle(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     let input = Operand::at(call, 0)?;
     let &[rows, columns] = input.dims.last_chunk()?;

@@ -2,7 +2,7 @@
 
 use super::strided::{self, Axis, row_major};
 use super::{Operand, Wanted, around, product};
-use crate::ir::Tensor;
+use crate::ir::{Op, Tensor};
 use crate::ops::Call;
 
 pub fn reshape(call: &Call, wanted: &Wanted) -> Option<Tensor> {
@@ -67,4 +67,26 @@ pub fn split(call: &Call, outputs: &[Wanted]) -> Option<Vec<Tensor>> {
         wanted.of_bytes(bytes)
     };
     outputs.iter().map(piece).collect()
+}
+
+/// `DepthToSpace` and `SpaceToDepth`: a transposition, once the blocks have axes of their own.
+pub fn move_blocks(call: &Call, wanted: &Wanted) -> Option<Tensor> {
+    let input = Operand::at(call, 0)?;
+    let block @ 1.. = u64::try_from(call.int("blocksize", 0)).ok()? else { return None };
+    let (deep, wide) =
+        if call.op == Op::DepthToSpace { (input.dims, &*wanted.dims) } else { (&*wanted.dims, input.dims) };
+    let (&[batch, _, height, width], &[_, channels, _, _]) = (deep, wide) else { return None };
+    let spread = [batch, channels, height, block, width, block];
+    let (dims, order) = match (call.op, call.attributes.string("mode").unwrap_or("DCR")) {
+        (Op::DepthToSpace, "DCR") => ([batch, block, block, channels, height, width], [0, 3, 4, 1, 5, 2]),
+        (Op::DepthToSpace, "CRD") => ([batch, channels, block, block, height, width], [0, 1, 4, 2, 5, 3]),
+        (_, "DCR") => (spread, [0, 3, 5, 1, 2, 4]),
+        (_, "CRD") => (spread, [0, 1, 3, 5, 2, 4]),
+        _ => return None,
+    };
+    if product(input.dims) != wanted.count() {
+        return None;
+    }
+    let stored = row_major(&dims);
+    wanted.of_bytes(strided::copy(input, 0, &order.map(|axis| stored[axis])))
 }

@@ -57,6 +57,14 @@ fn on_floats(call: &Call) -> Option<Box<dyn Fn(f64) -> f64>> {
         Op::HardSigmoid => Box::new(move |x| (alpha * x + beta).clamp(0.0, 1.0)),
         Op::LeakyRelu => Box::new(move |x| if x < 0.0 { alpha * x } else { x }),
         Op::Selu => Box::new(move |x| gamma * elu(x)),
+        Op::Shrink => {
+            let (bias, limit) = (setting("bias", 0.0), setting("lambd", 0.5));
+            Box::new(move |x| match x {
+                _ if x < -limit => x + bias,
+                _ if x > limit => x - bias,
+                _ => 0.0,
+            })
+        }
         Op::Swish => Box::new(move |x| x * sigmoid(alpha * x)),
         Op::ThresholdedRelu => Box::new(move |x| if x > alpha { x } else { 0.0 }),
         Op::IsInf => {

@@ -2,7 +2,7 @@
 
 use super::number::Number;
 use super::strided::{self, Axis, broadcast_places, row_major};
-use super::{MOST_WORK, Operand, Wanted};
+use super::{Operand, Wanted, within_work};
 use crate::ir::Tensor;
 use crate::ops::Call;
 
@@ -26,7 +26,8 @@ fn multiply<N: Number>(
 }
 
 fn affordable(inner: u64, wanted: &Wanted) -> Option<usize> {
-    (inner.checked_mul(wanted.count() as u64)? <= MOST_WORK).then_some(inner as usize)
+    within_work([inner as usize, wanted.count()])?;
+    Some(inner as usize)
 }
 
 pub fn product(call: &Call, wanted: &Wanted) -> Option<Tensor> {

@@ -4,13 +4,17 @@
 
 pub(super) mod arithmetic;
 pub(super) mod create;
+pub(super) mod einsum;
 pub(super) mod index;
 pub(super) mod layout;
 pub(super) mod math;
 pub(super) mod matrix;
 mod number;
 pub(super) mod reduce;
+pub(super) mod resize;
+pub(super) mod rows;
 mod strided;
+pub(super) mod window;
 
 pub(super) use number::holds;
 pub(super) use strided::broadcast_places;
@@ -74,6 +78,23 @@ pub(super) fn run(kernel: Kernel, call: &Call, types: &[Type], most_bytes: u64) 
         }
     };
     Some(vec![result?])
+}
+
+fn constants<'a>(call: &Call<'a>) -> Option<Vec<&'a Tensor>> {
+    (0..call.inputs.len()).map(|slot| call.constant(slot)).collect()
+}
+
+/// The elements of a tensor that has some, all finite. What becomes of the others depends on the order in
+/// which a runtime computes, and on whether it multiplies by padding.
+fn finite(tensor: &Tensor) -> Option<Vec<f64>> {
+    let numbers = f64::all_of(tensor)?;
+    (!numbers.is_empty() && numbers.iter().all(|x| x.is_finite())).then_some(numbers)
+}
+
+/// Declines if loops of these lengths, one within another, are too much work.
+fn within_work(lengths: impl IntoIterator<Item = usize>) -> Option<()> {
+    let work = lengths.into_iter().try_fold(1u64, |work, length| work.checked_mul(length as u64))?;
+    (work <= MOST_WORK).then_some(())
 }
 
 fn product(dims: &[u64]) -> usize {

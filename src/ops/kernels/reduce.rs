@@ -120,3 +120,43 @@ fn running<N: Number>(call: &Call, wanted: &Wanted, combine: fn(N, N) -> Option<
     }
     wanted.of_numbers(&numbers)
 }
+
+pub fn top_k(call: &Call, outputs: &[Wanted]) -> Option<Vec<Tensor>> {
+    match call.element(0)?.is_float() {
+        true => best::<f64>(call, outputs),
+        false => best::<i128>(call, outputs),
+    }
+}
+
+/// Of equal elements, the earlier comes first.
+fn best<N: Number>(call: &Call, outputs: &[Wanted]) -> Option<Vec<Tensor>> {
+    let (input, axis, [kept, kept_indices]) = (call.constant(0)?, call.axis(-1)?, outputs) else {
+        return None;
+    };
+    let (_, size, inner) = around(input.dims(), axis);
+    let count = kept.dims[axis] as usize;
+    let has_open_order = call.int("sorted", 1) == 0 && count > 1;
+    if has_open_order || count > size || kept.count() == 0 {
+        return None;
+    }
+    let numbers = N::all_of(input)?;
+    if numbers.iter().any(|x| x.partial_cmp(x).is_none()) {
+        return None;
+    }
+    let seeks_largest = call.int("largest", 1) != 0;
+    let (mut values, mut indices) = (vec![N::default(); kept.count()], vec![0i128; kept.count()]);
+    for row in 0..numbers.len() / size {
+        let (outer, column) = (row / inner, row % inner);
+        let at = |index: usize| numbers[(outer * size + index) * inner + column];
+        let mut order: Vec<usize> = (0..size).collect();
+        order.sort_by(|&a, &b| {
+            let ascending = at(a).partial_cmp(&at(b)).unwrap_or(std::cmp::Ordering::Equal);
+            if seeks_largest { ascending.reverse() } else { ascending }
+        });
+        for (rank, &index) in order[..count].iter().enumerate() {
+            let place = (outer * count + rank) * inner + column;
+            (values[place], indices[place]) = (at(index), index as i128);
+        }
+    }
+    Some(vec![kept.of_numbers(&values)?, kept_indices.of_numbers(&indices)?])
+}

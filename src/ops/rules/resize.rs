@@ -66,6 +66,10 @@ fn fitted(call: &Call, before: &[Dim], sizes: Shape) -> Option<Shape> {
         Some("not_smaller") => f64::max,
         _ => return Some(sizes),
     };
+    // ONNX Runtime does not keep the ratio of an axis that is counted from the end.
+    if call.attributes.ints("axes").is_some_and(|axes| axes.iter().any(|&axis| axis < 0)) {
+        return None;
+    }
     let ratio =
         |(size, before): (&Dim, &Dim)| Some(size.size()? as f64 / before.size().filter(|&n| n > 0)? as f64);
     let scale = sizes.iter().zip(before).map(ratio).collect::<Option<Vec<_>>>()?.into_iter().reduce(pick)?;
