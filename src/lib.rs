@@ -54,7 +54,6 @@ mod analysis;
 mod check;
 #[doc(hidden)]
 pub mod cli;
-mod device_memory;
 mod edit;
 mod error;
 mod execute;
@@ -64,13 +63,19 @@ mod onnx;
 mod ops;
 mod options;
 mod passes;
-mod placement_file;
 mod plan;
 mod report;
 mod rewrite;
 mod solve;
 mod split;
 mod units;
+
+/// What the command and the Python package share. It is no part of the public API.
+#[doc(hidden)]
+pub mod frontend {
+    pub use crate::onnx::Reads;
+    pub use crate::rewrite::{RewriteJob, write_page};
+}
 
 pub use edit::{Applied, Editor, NodeRef, Patch, Wire};
 pub use error::{EditError, Error, Location};

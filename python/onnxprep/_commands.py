@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 
 from . import _options
-from ._native import Error, Model, Summary
+from ._native import Error, Model
 from ._options import FilePath, RewriteOptions, ShapeOptions
 from ._runtime import library_path
 
@@ -48,14 +48,10 @@ def rewrite(model: Source, target: FilePath | None = None, **options: Unpack[Rew
     """
     with _as_error():
         _options.require_known(options, RewriteOptions.__annotations__)
-        result, summary = _load(model).rewrite(_options.rewriting(options))
+        summary, content = _load(model).rewrite(_options.rewriting(options, target))
         if options.get("explain"):
             print(*summary.remarks(), sep="\n")
-        with _report(options.get("report"), result, summary, _title(target or model)):
-            if target is None:
-                return _like(model, result.to_bytes())
-            result.save(target, options.get("external_data", "keep"))
-            return json.loads(summary.to_json())
+        return json.loads(summary.to_json()) if content is None else _like(model, content)
 
 
 def inspect(model: Source, *, html: FilePath | None = None, **shapes: Unpack[ShapeOptions]) -> Json:
@@ -63,8 +59,7 @@ def inspect(model: Source, *, html: FilePath | None = None, **shapes: Unpack[Sha
     with _as_error():
         shaped = _load(model).with_shapes(_shapes(shapes))
         if html is not None:
-            with _replacing(html, shaped.to_html(_title(model), None)):
-                pass
+            shaped.write_page(html)
         return _parsed(shaped.inspect())
 
 
@@ -84,9 +79,11 @@ def split(model: Source, folder: FilePath) -> Json:
 def run(model: Source, inputs: Arrays, *, plan: Json | FilePath | None = None) -> dict[str, Any]:
     """Executes a plan in real arenas, and returns the outputs as NumPy arrays. Needs `onnxprep[run]`."""
     with _as_error(), tempfile.TemporaryDirectory() as scratch:
-        text = json.dumps(plan) if isinstance(plan, dict) else plan and Path(plan).read_text("utf-8")
+        if isinstance(plan, dict):
+            text, plan = json.dumps(plan), Path(scratch, "plan.json")
+            plan.write_text(text, "utf-8")
         outputs = Path(scratch, "outputs.npz")
-        _load(model).run(_npz(inputs, scratch), outputs, text or None, library_path())
+        _load(model).run(_npz(inputs, scratch), outputs, plan or None, library_path())
         import numpy
 
         with numpy.load(outputs) as arrays:
@@ -139,10 +136,6 @@ def _like(model: Source, content: bytes) -> object:
     return proto
 
 
-def _title(model: Source) -> str:
-    return Path(model).name if isinstance(model, str | os.PathLike) else "model"
-
-
 def _shapes(given: ShapeOptions) -> dict[str, object]:
     _options.require_known(given, ShapeOptions.__annotations__)
     return _options.shapes(given)
@@ -167,23 +160,3 @@ def _npz(arrays: Arrays, scratch: str) -> FilePath:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 numpy.save(member, array, allow_pickle=False)
     return path
-
-
-@contextmanager
-def _report(path: FilePath | None, model: Model, summary: Summary, title: str) -> Iterator[None]:
-    if path is None:
-        yield
-        return
-    is_page = Path(path).suffix.lower() in (".html", ".htm")
-    with _replacing(path, model.to_html(title, summary) if is_page else summary.to_json()):
-        yield
-
-
-@contextmanager
-def _replacing(path: FilePath, text: str) -> Iterator[None]:
-    """Drafts the file first, and puts it in place only if the block succeeds."""
-    with tempfile.TemporaryDirectory(dir=Path(path).parent, prefix=".onnxprep-") as scratch:
-        draft = Path(scratch, "draft")
-        draft.write_text(text, "utf-8")
-        yield
-        draft.replace(path)

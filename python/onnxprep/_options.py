@@ -1,6 +1,7 @@
 """The keywords that the functions take, and their form for the native module."""
 
 import difflib
+import operator
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
@@ -10,13 +11,15 @@ from ._runtime import library_path
 
 FilePath = str | os.PathLike[str]
 Names = str | Sequence[str]
+# Sizes, of which -1 and None stay open, or text as the command takes it.
+Shape = str | Sequence[int | None]
 
 
 class ShapeOptions(TypedDict, total=False):
     """`--dim`, `--input-shape` and `--max-dim`."""
 
     dims: Mapping[str, int]
-    input_shapes: Mapping[str, Sequence[int]]
+    input_shapes: Mapping[str, Shape] | Mapping[None, Shape] | Shape | Sequence[str]
     max_dims: Mapping[str, int]
 
 
@@ -53,10 +56,40 @@ def require_known(given: Mapping[str, object], known: Iterable[str]) -> None:
 
 
 def shapes(given: Mapping[str, Any]) -> dict[str, object]:
-    return {name: list(dict(given.get(name) or {}).items()) for name in ShapeOptions.__annotations__}
+    whole: list[tuple[str, list[int]]] = []
+    written: list[str] = []
+    for name, shape in _named_shapes(given.get("input_shapes")):
+        prefix = f"{name}:" if name else ""
+        if isinstance(shape, str):
+            written.append(prefix + shape)
+            continue
+        sizes = [-1 if size is None else operator.index(size) for size in shape]
+        if name and all(size >= 0 for size in sizes):
+            whole.append((name, sizes))
+        else:
+            written.append(f"{prefix}{sizes}")
+    return {
+        **{name: list(dict(given.get(name) or {}).items()) for name in ("dims", "max_dims")},
+        "input_shapes": whole,
+        "written_shapes": written,
+    }
 
 
-def rewriting(given: Mapping[str, Any]) -> dict[str, object]:
+def _named_shapes(given: Any) -> list[tuple[str | None, Any]]:
+    """Takes a mapping or its items, one shape without a name, and one or more texts."""
+    if given is None:
+        return []
+    if isinstance(given, str):
+        return [(None, given)]
+    items = list(given.items() if isinstance(given, Mapping) else given)
+    if all(isinstance(item, str) for item in items):
+        return [(None, text) for text in items]
+    if all(isinstance(item, tuple | list) for item in items):
+        return [(name, shape) for name, shape in items]
+    return [(None, items)]
+
+
+def rewriting(given: Mapping[str, Any], target: FilePath | None) -> dict[str, object]:
     switches = ("standard", "inline_functions", "donate_inputs", "freeze_initializers", "pipeline", "check")
     passes, placement = given.get("passes"), given.get("placement") or {}
     return {
@@ -71,7 +104,10 @@ def rewriting(given: Mapping[str, Any]) -> dict[str, object]:
         "placement_file": None if isinstance(placement, Mapping) else placement,
         "runtime_library": library_path() if given.get("check") else None,
         "devices": given.get("devices"),
-        "explain": bool(given.get("explain") or given.get("report")),
+        "explain": bool(given.get("explain")),
+        "target": target,
+        "report": given.get("report"),
+        "external_data": given.get("external_data", "keep"),
     }
 
 
@@ -80,7 +116,8 @@ def _names(names: Names | None) -> list[str]:
 
 
 def _pass_names(names: Names | None) -> list[str]:
-    return [name for listed in _names(names) for name in listed.split(",") if name != "none"]
+    items = (item.strip().lower() for listed in _names(names) for item in listed.split(","))
+    return [name for name in items if name != "none"]
 
 
 def _text(value: object) -> str | None:

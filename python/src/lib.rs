@@ -6,6 +6,7 @@ mod options;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use onnxprep::frontend::{RewriteJob, write_page};
 use onnxprep::{Plan, RunOptions, Tensors, VerifyOptions};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
@@ -57,28 +58,25 @@ impl Model {
     fn with_shapes(&self, py: Python<'_>, shapes: Shapes) -> PyResult<Self> {
         let inner = self.work(py, |model| {
             let mut model = model.clone();
-            model.set_shapes(&shapes.into()).map(|()| model)
+            model.set_shapes(&shapes.into_options()?).map(|()| model)
         })?;
         Ok(Model { inner, path: self.path.clone() })
     }
 
-    fn rewrite(&self, py: Python<'_>, options: Rewriting) -> PyResult<(Self, Summary)> {
-        let options = options.into_options()?;
-        let (inner, summary) = self.work(py, |model| model.clone().rewrite(&options))?;
-        Ok((Model { inner, path: None }, Summary(summary)))
+    /// Writes the files that the options name. Without a target, it also gives the result's bytes.
+    fn rewrite(&self, py: Python<'_>, options: Rewriting) -> PyResult<(Summary, Option<Vec<u8>>)> {
+        let (options, job) = options.into_options()?;
+        let job = RewriteJob { input: self.path.clone(), ..job };
+        self.work(py, |model| {
+            let (result, summary) = job.rewrite(model.clone(), options)?;
+            let bytes = job.output.is_none().then(|| result.to_bytes()).transpose()?;
+            job.write(&result, &summary)?;
+            Ok((Summary(summary), bytes))
+        })
     }
 
-    fn save(&self, py: Python<'_>, path: PathBuf, external_data: &str) -> PyResult<()> {
-        let options = options::saving(external_data)?;
-        self.work(py, |model| model.save(path, &options))
-    }
-
-    fn to_bytes(&self, py: Python<'_>) -> PyResult<Vec<u8>> {
-        self.work(py, onnxprep::Model::to_bytes)
-    }
-
-    fn to_html(&self, py: Python<'_>, title: &str, summary: Option<&Summary>) -> String {
-        py.detach(|| self.inner.to_html(title, summary.map(|summary| &summary.0)))
+    fn write_page(&self, py: Python<'_>, page: PathBuf) -> PyResult<()> {
+        self.work(py, |model| write_page(model, self.path.as_deref(), &page))
     }
 
     fn inspect(&self, py: Python<'_>) -> String {
@@ -98,12 +96,12 @@ impl Model {
         py: Python<'_>,
         inputs: PathBuf,
         outputs: PathBuf,
-        plan: Option<&str>,
+        plan: Option<PathBuf>,
         runtime: Option<PathBuf>,
     ) -> PyResult<()> {
         self.work(py, |model| {
             let mut options = RunOptions::default();
-            (options.plan, options.runtime_library) = (plan.map(Plan::from_json).transpose()?, runtime);
+            (options.plan, options.runtime_library) = (plan.map(Plan::load).transpose()?, runtime);
             model.run(&Tensors::load(inputs)?, &options)?.save(outputs)
         })
     }
@@ -119,7 +117,9 @@ impl Model {
     ) -> PyResult<String> {
         self.work(py, |model| {
             let mut options = VerifyOptions::default();
-            (options.inputs, options.shapes) = (inputs.map(Tensors::load).transpose()?, shapes.into());
+            (options.inputs, options.shapes) =
+                (inputs.map(Tensors::load).transpose()?, shapes.into_options()?);
+            (options.original_file, options.rewritten_file) = (self.path.clone(), rewritten.path.clone());
             ((options.rtol, options.atol), options.runtime_library) = (tolerance, runtime);
             Ok(model.verify(&rewritten.inner, &options)?.to_string())
         })

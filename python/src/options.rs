@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use onnxprep::frontend::RewriteJob;
 use onnxprep::{ExternalData, RewriteOptions, SaveOptions, ShapeOptions};
 use pyo3::prelude::*;
 
@@ -12,6 +13,8 @@ use crate::raise;
 pub struct Shapes {
     dims: Vec<(String, u64)>,
     input_shapes: Vec<(String, Vec<u64>)>,
+    /// Shapes as the command takes them.
+    written_shapes: Vec<String>,
     max_dims: Vec<(String, u64)>,
 }
 
@@ -38,19 +41,23 @@ pub struct Rewriting {
     explain: bool,
     check: bool,
     runtime_library: Option<PathBuf>,
+    target: Option<PathBuf>,
+    report: Option<PathBuf>,
+    external_data: String,
 }
 
-impl From<Shapes> for ShapeOptions {
-    fn from(shapes: Shapes) -> Self {
+impl Shapes {
+    pub fn into_options(self) -> Result<ShapeOptions, onnxprep::Error> {
         let mut options = ShapeOptions::default();
         (options.dims, options.input_shapes, options.max_dims) =
-            (shapes.dims, shapes.input_shapes, shapes.max_dims);
-        options
+            (self.dims, self.input_shapes, self.max_dims);
+        self.written_shapes.iter().try_for_each(|text| options.add_input_shapes(text))?;
+        Ok(options)
     }
 }
 
 impl Rewriting {
-    pub fn into_options(self) -> PyResult<RewriteOptions> {
+    pub fn into_options(self) -> PyResult<(RewriteOptions, RewriteJob)> {
         let size = |text: String| match text.parse::<bytesize::ByteSize>() {
             Ok(size) => Ok(size.as_u64()),
             Err(_) => Err(raise(format!("{text:?} is no size; write it like 8GiB"))),
@@ -64,7 +71,7 @@ impl Rewriting {
         options.outputs = self.outputs;
         options.input_values = self.input_values;
         options.inline_functions = self.inline_functions;
-        options.shapes = self.shapes.into();
+        options.shapes = self.shapes.into_options().map_err(raise)?;
         options.donate_inputs = self.donate_inputs;
         options.freeze_initializers = self.freeze_initializers;
         options.placement = self.placement;
@@ -75,12 +82,18 @@ impl Rewriting {
         options.explain = self.explain;
         options.check = self.check;
         options.runtime_library = self.runtime_library;
-        self.placement_file.map_or(Ok(()), |path| options.read_placement(path)).map_err(raise)?;
-        Ok(options)
+        let job = RewriteJob {
+            input: None,
+            placement: self.placement_file,
+            output: self.target,
+            report: self.report,
+            saving: saving(&self.external_data)?,
+        };
+        Ok((options, job))
     }
 }
 
-pub fn saving(external_data: &str) -> PyResult<SaveOptions> {
+fn saving(external_data: &str) -> PyResult<SaveOptions> {
     let mut options = SaveOptions::default();
     options.external_data = match external_data {
         "keep" => ExternalData::Keep,

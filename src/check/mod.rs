@@ -2,5 +2,6 @@
 
 pub(crate) mod aliases;
 mod placement;
+pub(crate) mod views;
 
 pub(crate) use placement::check_placement;

@@ -21,14 +21,17 @@ pub fn print(text: impl Display) -> Result<(), Error> {
     }
 }
 
+/// As [`print`], once the command's files are in place. A command that fails has changed no file, so this
+/// only warns.
+pub fn print_after_writing(text: impl Display) {
+    if let Err(error) = print(text) {
+        let _ = writeln!(io::stderr(), "warning: {error}. The files were written");
+    }
+}
+
 pub fn error(error: &Error) {
     // If standard error is closed, there is nowhere left to say so.
     let _ = writeln!(io::stderr(), "error: {error}");
-}
-
-/// The last part of a path, as a title.
-pub fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
 /// Names the step that long work is at.

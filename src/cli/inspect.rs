@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use super::console;
 use super::shape_args::ShapeArgs;
-use crate::onnx::require_apart;
-use crate::{Error, files};
+use crate::Error;
+use crate::rewrite::write_page;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,13 +22,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    args.html.iter().try_for_each(|path| require_apart(path, &args.model))?;
     let inspection = console::with_progress(|progress| {
         progress.step("reading");
         let model = args.shapes.load(&args.model)?;
         progress.step("measuring");
         if let Some(path) = &args.html {
-            files::replace(path, model.to_html(&console::file_name(&args.model), None).as_bytes())?;
+            write_page(&model, Some(&args.model), path)?;
         }
         Ok::<_, Error>(model.inspect())
     })?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::console;
 use super::shape_args::ShapeArgs;
-use crate::onnx::require_apart;
+use crate::onnx::Reads;
 use crate::units::size;
 use crate::{Error, Plan};
 
@@ -23,15 +23,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    args.output.iter().try_for_each(|path| require_apart(path, &args.model))?;
+    args.output.iter().try_for_each(|path| Reads::of_model(&*args.model).require_spared_by(path))?;
     let plan = console::with_progress(|progress| {
         progress.step("reading");
         let model = args.shapes.load(&args.model)?;
         progress.step("planning");
         model.plan().map_err(|error| error.in_file(&args.model))
     })?;
-    args.output.iter().try_for_each(|path| plan.save(path))?;
-    console::print(summary(&plan))
+    let Some(output) = &args.output else { return console::print(summary(&plan)) };
+    plan.save(output)?;
+    console::print_after_writing(summary(&plan));
+    Ok(())
 }
 
 fn summary(plan: &Plan) -> String {

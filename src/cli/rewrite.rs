@@ -1,14 +1,12 @@
 //! `onnxprep rewrite`.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::console::{self, Progress};
 use super::shape_args::ShapeArgs;
-use crate::files::Replacement;
-use crate::onnx::require_apart;
+use crate::rewrite::RewriteJob;
 use crate::{Error, ExternalData, MemoryBudget, Model, RewriteOptions, SaveOptions, Summary};
 
 #[derive(clap::Args)]
@@ -21,10 +19,10 @@ pub struct Args {
     output: PathBuf,
 
     /// Run only these passes, in pipeline order. `none` only reads and writes
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = pass_names(&["none"]), hide_possible_values = true)]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = Trimmed(pass_names(&["none"])))]
     passes: Option<Vec<String>>,
     /// Run all passes but these
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = pass_names(&[]), hide_possible_values = true)]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = Trimmed(pass_names(&[])))]
     skip: Vec<String>,
     /// Write only standard operators, for runtimes without local functions: no aliases and no copies
     #[arg(long)]
@@ -33,10 +31,10 @@ pub struct Args {
     #[arg(long, value_name = "VALUE")]
     keep: Vec<String>,
     /// Start the model at these values. Its other inputs stay if they are still needed
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B")]
     inputs: Vec<String>,
     /// End the model at these values, and drop all that they do not need
-    #[arg(long, value_name = "C,D", value_delimiter = ',')]
+    #[arg(long, value_name = "C,D")]
     outputs: Vec<String>,
     /// Make an input a constant: one element, or all with commas between. Repeatable
     #[arg(long, value_name = "NAME=V", value_parser = named_value)]
@@ -100,14 +98,31 @@ fn pass_names(extra: &'static [&'static str]) -> PossibleValuesParser {
     PossibleValuesParser::new(crate::passes().iter().map(|pass| pass.name).chain(extra.iter().copied()))
 }
 
+/// Takes an item of a list without the spaces around it, and in any letter case.
+#[derive(Clone)]
+struct Trimmed<P>(P);
+
+impl<P: TypedValueParser> TypedValueParser for Trimmed<P> {
+    type Value = P::Value;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        arg: Option<&clap::Arg>,
+        item: &std::ffi::OsStr,
+    ) -> Result<P::Value, clap::Error> {
+        self.0.parse_ref(command, arg, item.to_string_lossy().trim().to_lowercase().as_ref())
+    }
+}
+
 fn named_value(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.rsplit_once('=').ok_or("write it like rate=16000")?;
-    Ok((name.to_owned(), value.to_owned()))
+    Ok((name.trim().to_owned(), value.to_owned()))
 }
 
 impl Args {
-    fn rewrite_options(&self) -> Result<RewriteOptions, Error> {
-        let mut options = RewriteOptions {
+    fn rewrite_options(&self) -> RewriteOptions {
+        RewriteOptions {
             passes: self
                 .passes
                 .as_ref()
@@ -127,13 +142,19 @@ impl Args {
             pipeline: self.pipeline,
             memory_budget: self.memory_budget,
             check: self.check,
-            explain: self.explain || self.report.is_some(),
+            explain: self.explain,
             ..RewriteOptions::default()
-        };
-        if let Some(path) = &self.placement {
-            options.read_placement(path)?;
         }
-        Ok(options)
+    }
+
+    fn job(&self) -> RewriteJob {
+        RewriteJob {
+            input: Some(self.input.clone()),
+            placement: self.placement.clone(),
+            output: Some(self.output.clone()),
+            report: self.report.clone(),
+            saving: self.save_options(),
+        }
     }
 
     fn save_options(&self) -> SaveOptions {
@@ -147,40 +168,22 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    if let Some(report) = &args.report {
-        require_apart(report, &args.input)?;
-        require_apart(report, &args.output)?;
-    }
     let summary = console::with_progress(|progress| rewrite(args, progress))?;
     let remarks: String =
         summary.remarks.iter().filter(|_| args.explain).map(|remark| format!("{remark}\n")).collect();
-    console::print(format_args!("{remarks}{summary}"))
+    console::print_after_writing(format_args!("{remarks}{summary}"));
+    Ok(())
 }
 
 fn rewrite(args: &Args, progress: &Progress) -> Result<Summary, Error> {
-    let options = args.rewrite_options()?;
+    let job = args.job();
     progress.step("reading");
     let original = Model::load(&args.input)?;
     progress.step(if args.check { "rewriting and checking" } else { "rewriting" });
-    let (model, summary) = original.rewrite(&options).map_err(|error| error.in_file(&args.input))?;
+    let (model, summary) = job.rewrite(original, args.rewrite_options())?;
     progress.step("writing");
-    // The report is drafted first, so that a path that cannot be written fails before OUT changes.
-    let report =
-        args.report.as_deref().map(|path| draft_report(path, &model, &summary, &args.output)).transpose()?;
-    model.save(&args.output, &args.save_options())?;
-    report.map_or(Ok(()), Replacement::commit)?;
+    job.write(&model, &summary)?;
     // The process is about to end, and freeing a large graph piece by piece takes a while.
     std::mem::forget(model);
     Ok(summary)
-}
-
-fn draft_report(path: &Path, model: &Model, summary: &Summary, output: &Path) -> Result<Replacement, Error> {
-    let is_page = path
-        .extension()
-        .is_some_and(|end| end.eq_ignore_ascii_case("html") || end.eq_ignore_ascii_case("htm"));
-    let report =
-        if is_page { model.to_html(&console::file_name(output), Some(summary)) } else { summary.to_json() };
-    let mut draft = Replacement::new(path)?;
-    draft.write_all(report.as_bytes()).map_err(|error| Error::io(path, "write", error))?;
-    Ok(draft)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::console;
-use crate::onnx::require_apart;
+use crate::onnx::Reads;
 use crate::{Error, Model, Plan, RunOptions, Tensors};
 
 #[derive(clap::Args)]
@@ -22,7 +22,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    require_apart(&args.outputs, &args.model)?;
+    Reads::of_model(&*args.model)
+        .and(args.inputs.as_deref(), "the file of inputs")
+        .and(args.plan.as_deref(), "the plan")
+        .require_spared_by(&args.outputs)?;
     let outputs = console::with_progress(|progress| {
         progress.step("reading");
         let model = Model::load(&args.model)?;
@@ -33,5 +36,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
         model.run(&inputs, &options).map_err(|error| error.in_file(&args.model))
     })?;
     outputs.save(&args.outputs)?;
-    console::print(outputs.iter().map(|(name, tensor)| format!("{name:?}: {tensor:?}\n")).collect::<String>())
+    let listing: String = outputs.iter().map(|(name, tensor)| format!("{name:?}: {tensor:?}\n")).collect();
+    console::print_after_writing(listing);
+    Ok(())
 }

@@ -2,28 +2,33 @@
 
 use std::path::Path;
 
+use crate::options::InputShape;
 use crate::{Error, Model, ShapeOptions};
+
+/// What one use of an option gives. Under its own name, clap does not take it for a list of values.
+type Several<T> = Vec<T>;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Shapes")]
 pub struct ShapeArgs {
     /// Fix a symbolic dimension. Repeatable
-    #[arg(long, value_name = "NAME=N", value_parser = named_size)]
-    dim: Vec<(String, u64)>,
-    /// Fix the shape of an input. Repeatable
-    #[arg(long, aliases = ["input-shapes", "overwrite-input-shape"], value_name = "NAME:1,3,224,224", value_parser = named_shape)]
-    input_shape: Vec<(String, Vec<u64>)>,
+    #[arg(long, value_name = "NAME=N", value_parser = named_sizes)]
+    dim: Vec<Several<(String, u64)>>,
+    /// Fix the shape of an input. A size of -1 stays open, and a model's only input needs no name. Repeatable
+    #[arg(long, aliases = ["input-shapes", "overwrite-input-shape"], value_name = "NAME:1,3,224,224", value_parser = InputShape::parse_all, allow_hyphen_values = true)]
+    input_shape: Vec<Several<InputShape>>,
     /// Bound a symbolic dimension: the model stays dynamic, and memory is planned for the bound. Repeatable
-    #[arg(long, value_name = "NAME=N", value_parser = named_size)]
-    max_dim: Vec<(String, u64)>,
+    #[arg(long, value_name = "NAME=N", value_parser = named_sizes)]
+    max_dim: Vec<Several<(String, u64)>>,
 }
 
 impl ShapeArgs {
     pub fn options(&self) -> ShapeOptions {
         ShapeOptions {
-            dims: self.dim.clone(),
-            input_shapes: self.input_shape.clone(),
-            max_dims: self.max_dim.clone(),
+            dims: self.dim.concat(),
+            input_shapes: Vec::new(),
+            max_dims: self.max_dim.concat(),
+            written_shapes: self.input_shape.concat(),
         }
     }
 
@@ -35,18 +40,20 @@ impl ShapeArgs {
     }
 }
 
-fn size(text: &str) -> Result<u64, String> {
-    text.trim().parse().map_err(|_| format!("{text:?} is no size: write a whole number, 0 or more"))
-}
-
-fn named_size(text: &str) -> Result<(String, u64), String> {
-    let (name, number) = text.rsplit_once('=').ok_or("write it like batch=1")?;
-    Ok((name.to_owned(), size(number)?))
-}
-
-/// The name may hold colons. A scalar has nothing after the last one.
-fn named_shape(text: &str) -> Result<(String, Vec<u64>), String> {
-    let (name, sizes) = text.rsplit_once(':').ok_or("write it like input:1,3,224,224")?;
-    let sizes = sizes.trim().trim_start_matches(['[', '(']).trim_end_matches([']', ')']);
-    Ok((name.to_owned(), sizes.split_terminator([',', 'x']).map(size).collect::<Result<_, _>>()?))
+/// Reads `batch=1` or `batch=1, length=16`. A name may hold commas and spaces, as `Max(1, n)` does.
+fn named_sizes(text: &str) -> Result<Several<(String, u64)>, String> {
+    const SEPARATORS: [char; 3] = [',', ';', ' '];
+    let (mut sizes, mut rest) = (Vec::new(), text);
+    loop {
+        let (name, after) = rest.split_once('=').or(rest.rsplit_once(':')).ok_or("write it like batch=1")?;
+        let after = after.trim_start();
+        let (number, later) = after.split_once(SEPARATORS).unwrap_or((after, ""));
+        let size =
+            number.parse().map_err(|_| format!("{number:?} is no size: write a whole number, 0 or more"))?;
+        sizes.push((name.trim().to_owned(), size));
+        rest = later.trim_start_matches(SEPARATORS);
+        if rest.is_empty() {
+            return Ok(sizes);
+        }
+    }
 }

@@ -22,7 +22,8 @@ pub fn run(args: &Args) -> Result<(), Error> {
         progress.step("writing the stages");
         model.split(&args.folder).map_err(|error| error.in_file(&args.model))
     })?;
-    console::print(listing(&manifest))
+    console::print_after_writing(listing(&manifest));
+    Ok(())
 }
 
 fn listing(manifest: &Manifest) -> String {

@@ -37,7 +37,14 @@ pub fn run(args: &Args) -> Result<(), Error> {
         progress.step("reading");
         let (original, rewritten) = (args.shapes.load(&args.original)?, Model::load(&args.rewritten)?);
         let inputs = args.inputs.as_ref().map(Tensors::load).transpose()?;
-        let options = VerifyOptions { inputs, rtol: args.rtol, atol: args.atol, ..VerifyOptions::default() };
+        let options = VerifyOptions {
+            inputs,
+            rtol: args.rtol,
+            atol: args.atol,
+            original_file: Some(args.original.clone()),
+            rewritten_file: Some(args.rewritten.clone()),
+            ..VerifyOptions::default()
+        };
         progress.step("running");
         original.verify(&rewritten, &options).map_err(|error| error.in_file(&args.rewritten))
     })?;

@@ -4,6 +4,12 @@ use super::Editor;
 use crate::ir::{Alias, NodeId, Why};
 
 impl Editor<'_> {
+    /// Forgets the facts that only the model's history shows, such as a size from a node that has since been
+    /// folded. What is left is what a reader of the saved file infers, and so can prove an alias with.
+    pub(crate) fn infer_as_from_file(&mut self) {
+        super::infer_types(self.model);
+    }
+
     /// Only the last pass may do this: patches take values to be pure.
     pub(crate) fn set_alias(&mut self, node: NodeId, alias: Alias) {
         self.model.set_alias(node, Some(alias));

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
 use super::commit::declare;
-use super::infer_types;
+use super::{Editor, infer_types};
 use crate::error::{Error, Location, Result};
 use crate::ir::{DeclaredDim, DeclaredKind, DeclaredSize, Def, Dim, Model, Text, Value, ValueId};
-use crate::options::ShapeOptions;
+use crate::options::{InputShape, ShapeOptions};
 
 /// Sizes must stay far from overflow when they are multiplied and added.
 const LARGEST_DIM: u64 = 1 << 48;
@@ -31,27 +32,19 @@ impl Model {
                 format!("--dim {name}={size} is past its --max-dim"),
             ));
         }
-        let shapes = options
-            .input_shapes
-            .iter()
-            .map(|(name, shape)| Ok((self.input_to_fix(name, shape, &sizes)?, shape)));
-        let shapes: Vec<(ValueId, &Vec<u64>)> = shapes.collect::<Result<_>>()?;
+        let shapes = self.shapes_by_input(options, &sizes)?;
         self.header.assumptions.max_dims.extend(bounds);
         if sizes.is_empty() && shapes.is_empty() {
             return Ok(());
         }
+        // Exporters also give one name to axes that differ. Such a name gets no size.
+        let mut implied: BTreeMap<Text, Option<u64>> = BTreeMap::new();
         for (input, shape) in shapes {
-            let element = self.value(input).element().map_or(0, |element| element.code() as i32);
-            let declared = self.declaration_mut(input).get_or_insert_default();
-            let ty = declared.ty.get_or_insert(DeclaredKind::Tensor { element, shape: None }.into());
-            let DeclaredKind::Tensor { shape: dims, .. } = &mut ty.kind else { continue };
-            for (dim, &size) in
-                dims.get_or_insert(vec![DeclaredSize::Open.into(); shape.len()]).iter_mut().zip(shape)
-            {
-                sizes.extend(dim.size.symbol().map(|name| (name.clone(), size)));
-                dim.size = DeclaredSize::Number(size as i64);
+            for (name, size) in self.fix_shape(input, &shape) {
+                implied.entry(name).or_insert(Some(size)).take_if(|earlier| *earlier != size);
             }
         }
+        sizes.extend(implied.into_iter().filter_map(|(name, size)| Some((name, size?))));
         for input in self.main().inputs().map(Value::id).collect::<Vec<_>>() {
             for dim in self.declared_dims_mut(input) {
                 let size = dim.size.symbol().and_then(|name| sizes.get(name));
@@ -62,6 +55,22 @@ impl Model {
         infer_types(self);
         self.fix_output_dims();
         Ok(())
+    }
+
+    /// Declares the sizes, and gives the names that they replace.
+    fn fix_shape(&mut self, input: ValueId, shape: &InputShape) -> Vec<(Text, u64)> {
+        let element = self.value(input).element().map_or(0, |element| element.code() as i32);
+        let declared = self.declaration_mut(input).get_or_insert_default();
+        let ty = declared.ty.get_or_insert(DeclaredKind::Tensor { element, shape: None }.into());
+        let DeclaredKind::Tensor { shape: dims, .. } = &mut ty.kind else { return Vec::new() };
+        let dims = dims.get_or_insert(vec![DeclaredSize::Open.into(); shape.sizes.len()]);
+        let mut replaced = Vec::new();
+        for (dim, &size) in dims.iter_mut().zip(&shape.sizes) {
+            let Some(size) = size else { continue };
+            replaced.extend(dim.size.symbol().map(|name| (name.clone(), size)));
+            dim.size = DeclaredSize::Number(size as i64);
+        }
+        replaced
     }
 
     /// Gives each declared output dimension its number, where that is now known.
@@ -111,6 +120,29 @@ impl Model {
             declare(self, id);
         }
         Ok(())
+    }
+
+    /// A copy without the operators of the `onnxprep` domain: no aliases, and no copies between devices.
+    pub(crate) fn with_standard_operators(&self) -> Model {
+        let mut standard = self.clone();
+        standard.clear_aliases();
+        standard.remove_shadowing();
+        Editor::keeping_values(&mut standard).remove_copies();
+        standard
+    }
+
+    /// The names in lists such as `a, b`. A value's own name is never taken apart.
+    pub(crate) fn names_in(&self, lists: &[String]) -> Vec<String> {
+        let mut names = Vec::new();
+        for list in lists {
+            let items: Vec<&str> = list.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
+            if items.is_empty() || self.main().find_value(list).is_some() {
+                names.push(list.clone());
+            } else {
+                names.extend(items.into_iter().map(str::to_owned));
+            }
+        }
+        names
     }
 
     /// Renames each value of a subgraph that has the name of a value around it. Otherwise a rewrite that
@@ -209,27 +241,68 @@ impl Model {
         Ok(sizes)
     }
 
-    fn input_to_fix(&self, name: &str, shape: &[u64], sizes: &BTreeMap<Text, u64>) -> Result<ValueId> {
-        let input = self.main_input(name)?;
-        let disagrees = |(dim, &size): (&Dim, &u64)| {
-            dim.size().or_else(|| sizes.get(dim.name()?).copied()).is_some_and(|own| own != size)
-        };
-        let problem = match (input.element(), input.shape()) {
-            (None, _) => "it is no tensor".to_owned(),
-            (_, Some(dims)) if dims.len() != shape.len() => {
-                format!("it has {} dimensions, not {}", dims.len(), shape.len())
+    fn shapes_by_input(
+        &self,
+        options: &ShapeOptions,
+        sizes: &BTreeMap<Text, u64>,
+    ) -> Result<IndexMap<ValueId, InputShape>> {
+        let mut shapes: IndexMap<ValueId, InputShape> = IndexMap::new();
+        for shape in options.all_input_shapes() {
+            let input = match &shape.input {
+                Some(name) => self.main_input(name)?,
+                None => self.only_input(&shape)?,
+            };
+            let fault =
+                |cause| Error::unmet(Location::NOWHERE, format!("the input {:?} {cause}", input.name()));
+            if let Some(earlier) = shapes.get(&input.id()).filter(|earlier| earlier.sizes != shape.sizes) {
+                return Err(fault(format!("is given two shapes, {earlier} and {shape}; give one")));
             }
-            (_, Some(dims)) if dims.iter().zip(shape).any(disagrees) => {
-                "a fixed size cannot be changed".to_owned()
+            if let Some(problem) = misfit(input, &shape, sizes) {
+                return Err(fault(format!(
+                    "is {}, and cannot take the shape {shape}: {problem}",
+                    input.ty()
+                )));
             }
-            _ if shape.iter().any(|&size| size > LARGEST_DIM) => {
-                format!("a size is past the limit of {LARGEST_DIM}")
-            }
-            _ => return Ok(input.id()),
-        };
-        let cause = format!("is {}, and cannot take the shape {shape:?}: {problem}", input.ty());
-        Err(Error::unmet(Location::NOWHERE, format!("the input {:?} {cause}", input.name())))
+            shapes.insert(input.id(), shape);
+        }
+        Ok(shapes)
     }
+
+    /// The input that a shape without a name is for. Those with a default do not count.
+    fn only_input(&self, shape: &InputShape) -> Result<Value<'_>> {
+        let inputs: Vec<Value> = self.main().inputs().filter(|input| !input.is_initializer()).collect();
+        if let [only] = inputs[..] {
+            return Ok(only);
+        }
+        let names: Vec<&Text> = inputs.iter().map(|input| input.name()).collect();
+        let cause = format!(
+            "the shape {shape} needs an input's name before it, as in NAME:1,3; the model's inputs are {}",
+            listing(&names)
+        );
+        Err(Error::unmet(Location::NOWHERE, cause))
+    }
+}
+
+/// Why the input cannot have the shape. `sizes` are those that its named dimensions are given.
+fn misfit(input: Value, shape: &InputShape, sizes: &BTreeMap<Text, u64>) -> Option<String> {
+    if input.element().is_none() {
+        return Some("it is no tensor".to_owned());
+    }
+    if shape.sizes.iter().flatten().any(|&size| size > LARGEST_DIM) {
+        return Some(format!("a size is past the limit of {LARGEST_DIM}"));
+    }
+    let dims: &[Dim] = input.shape()?;
+    if dims.len() != shape.sizes.len() {
+        return Some(format!("it has {} dimensions, not {}", dims.len(), shape.sizes.len()));
+    }
+    dims.iter().zip(&shape.sizes).find_map(|(dim, &size)| {
+        if let Some(fixed) = dim.size() {
+            return (size != Some(fixed))
+                .then(|| format!("a fixed size cannot be changed; write {fixed} there"));
+        }
+        let (name, given) = sizes.get_key_value(dim.name()?)?;
+        (size? != *given).then(|| format!("--dim gives {name:?} the size {given}"))
+    })
 }
 
 /// How many bytes two names share at their starts and at their ends.

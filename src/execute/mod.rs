@@ -13,6 +13,7 @@ mod verify;
 use std::path::PathBuf;
 
 pub use tensors::Tensors;
+pub(crate) use verify::WholeFiles;
 pub use verify::{Verification, VerifyOptions};
 
 use crate::error::Result;

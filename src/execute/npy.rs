@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use bytes::Bytes;
-use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
 use crate::ir::{ElementType, Tensor, TensorData, Text};
 
@@ -28,7 +28,6 @@ const LETTERS: &[(ElementType, &str)] = {
     ]
 };
 const CHARACTER_BYTES: usize = 4;
-const HEADER_ALIGNMENT: usize = 64;
 
 fn element_of(letter: &str, width: usize) -> Option<ElementType> {
     let found = LETTERS.iter().find(|(element, own)| *own == letter && element.width() == Some(width));
@@ -115,14 +114,14 @@ pub(super) fn write(tensor: &Tensor) -> Option<Vec<u8>> {
         TensorData::Raw(blob) => {
             let element = stand_in(tensor.element())?;
             let (_, letter) = LETTERS.iter().find(|(own, _)| *own == element)?;
-            let mut array = header(&format!("{letter}{}", element.width()?), tensor.dims());
+            let mut array = header(&format!("{letter}{}", element.width()?), tensor.dims())?;
             array.extend_from_slice(&blob.bytes);
             Some(array)
         }
         TensorData::Strings(strings) => {
             let length =
                 strings.iter().map(|text| text.to_string_lossy().chars().count()).fold(1, usize::max);
-            let mut array = header(&format!("U{length}"), tensor.dims());
+            let mut array = header(&format!("U{length}"), tensor.dims())?;
             for text in strings.iter().map(Text::to_string_lossy) {
                 let codes = text.chars().map(u32::from).chain(std::iter::repeat(0));
                 array.extend(codes.take(length).flat_map(u32::to_le_bytes));
@@ -132,12 +131,8 @@ pub(super) fn write(tensor: &Tensor) -> Option<Vec<u8>> {
     }
 }
 
-/// A header of version 2.0, whose length field has room for any rank.
-fn header(dtype: &str, dims: &[u64]) -> Vec<u8> {
-    const MAGIC: &[u8] = b"\x93NUMPY\x02\x00";
-    let shape: String = dims.iter().map(|size| format!("{size},")).collect();
-    let fields = format!("{{'descr': '<{dtype}', 'fortran_order': False, 'shape': ({shape})}}");
-    let start = MAGIC.len() + size_of::<u32>();
-    let room = (start + fields.len() + 1).next_multiple_of(HEADER_ALIGNMENT) - start - 1;
-    [MAGIC, &(room as u32 + 1).to_le_bytes(), format!("{fields:room$}\n").as_bytes()].concat()
+/// The elements follow the header as they are in memory, which is little-endian.
+fn header(dtype: &str, dims: &[u64]) -> Option<Vec<u8>> {
+    let dtype = DType::Plain(format!("<{dtype}").parse().ok()?);
+    WriteOptions::new_header_only().dtype(dtype).shape(dims).writer(Vec::new()).write_header_only().ok()
 }

@@ -7,8 +7,10 @@ mod replace;
 #[cfg_attr(target_os = "linux", path = "system/linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "system/portable.rs")]
 mod system;
+mod text;
 
 pub(crate) use kind::foreign_kind;
 pub(crate) use lock::FolderLock;
 pub(crate) use mapped::{Mapped, read_at, read_in_pieces};
 pub(crate) use replace::{Replacement, folder_of, replace, sync_folder_of};
+pub(crate) use text::read_text;

@@ -94,17 +94,23 @@ impl Replacement {
         synced.map_err(|error| Error::io(&self.target, "write", error))
     }
 
+    /// Does all of a commit that a full disk can stop, so that only the rename is left. The draft then has a
+    /// name, which a kill would leave behind.
+    pub fn prepare_commit(&mut self) -> Result<()> {
+        self.sync()?;
+        if let Draft::Unnamed = self.draft {
+            let named = beside(&self.target, |path| system::link(self.file.get_ref(), path));
+            let named = named.map_err(|error| Error::io(&self.target, "write", error))?;
+            self.draft = Draft::Named(named.into_temp_path());
+        }
+        Ok(())
+    }
+
     /// Puts the file in the target's place.
     pub fn commit(mut self) -> Result<()> {
-        self.sync()?;
-        let named = match self.draft {
-            Draft::Unnamed => beside(&self.target, |path| system::link(self.file.get_ref(), path))
-                .map(NamedTempFile::into_temp_path),
-            Draft::Named(path) => Ok(path),
-            Draft::Direct => return Ok(()),
-        };
-        let renamed = named.and_then(|path| path.persist(&self.target).map_err(|failure| failure.error));
-        renamed.map_err(|error| Error::io(&self.target, "write", error))
+        self.prepare_commit()?;
+        let Draft::Named(path) = self.draft else { return Ok(()) };
+        path.persist(&self.target).map_err(|failure| Error::io(&self.target, "write", failure.error))
     }
 }
 

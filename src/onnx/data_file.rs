@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 use super::external::location_of;
 use super::text::{is_text_path, to_wire};
 use super::wire::{Container, fields};
-use crate::error::{Error, Location, Result};
 use crate::files::{FolderLock, Mapped, folder_of, sync_folder_of};
 
 /// The data files around a model that is about to be written. Paths are those of [`entry`].
@@ -85,40 +84,17 @@ impl<'a> Surroundings<'a> {
 }
 
 /// The one spelling of the path's directory entry. A symbolic link at its end is not followed.
-fn entry(path: &Path) -> Option<PathBuf> {
+pub(super) fn entry(path: &Path) -> Option<PathBuf> {
     Some(fs::canonicalize(folder_of(path)).ok()?.join(path.file_name()?))
 }
 
-/// Refuses to write something else over the model at `model`, or over its weights.
-pub(crate) fn require_apart(target: &Path, model: &Path) -> Result<()> {
-    let is_stream = target.exists() && !target.is_file();
-    if !is_stream && with_destination(target).any(|own| with_destination(model).any(|other| own == other)) {
-        return Err(Error::unmet(
-            Location::file(target),
-            "this is the model's own file; choose another name",
-        ));
-    }
-    require_apart_from_weights(target, model)
-}
-
-pub(super) fn require_apart_from_weights(target: &Path, model: &Path) -> Result<()> {
-    let own = entry(target).filter(|_| target.is_file());
-    if own.is_some_and(|own| data_files(model).any(|data| data == own)) {
-        return Err(Error::unmet(
-            Location::file(target),
-            "this file holds the model's weights; choose another name",
-        ));
-    }
-    Ok(())
-}
-
 /// The path's entry, and the file that it leads to.
-fn with_destination(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn with_destination(path: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entry(path).into_iter().chain(fs::canonicalize(path).ok())
 }
 
 /// The data files that the model at this path names. What is no model names none.
-fn data_files(model: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn data_files(model: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let file = model.is_file().then(|| Mapped::try_open(model).ok()).flatten();
     let source =
         if is_text_path(model) { file.and_then(|file| to_wire(&file.bytes)).map(Mapped::from) } else { file };

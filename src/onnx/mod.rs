@@ -7,15 +7,17 @@ mod external;
 mod lift;
 mod load;
 mod lower;
+mod overlap;
 mod save;
 #[cfg(test)]
 mod tests;
 mod text;
 mod wire;
 
-pub(crate) use data_file::require_apart;
 pub(crate) use lower::kernel_model;
+pub use overlap::Reads;
 pub use save::{ExternalData, SaveOptions};
+pub(crate) use text::is_text_path;
 
 /// How deep subgraphs may lie in one another.
 const MOST_NESTING: usize = 64;

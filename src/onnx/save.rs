@@ -4,7 +4,8 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::data_file::{Surroundings, require_apart_from_weights};
+use super::Reads;
+use super::data_file::Surroundings;
 use super::lower::{Lowered, Weights, lower};
 use super::text::{is_text_path, to_text};
 use super::wire::{Chunk, Writer};
@@ -53,7 +54,7 @@ impl Model {
     /// As [`Model::save`], for a caller that changes more files of the folder under the same lock.
     pub(crate) fn save_under(&self, lock: &FolderLock, path: &Path, options: &SaveOptions) -> Result<()> {
         if let Some(source) = self.header.source.as_deref().filter(|_| self.header.had_external_data) {
-            require_apart_from_weights(path, source)?;
+            Reads::of_model(source).require_spared_by_model(path)?;
         }
         if is_text_path(path) {
             return replace(path, &to_text(self, Weights::Inline));

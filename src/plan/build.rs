@@ -1,5 +1,7 @@
 //! Makes a plan: packs each device's allocations, and lists the places and steps of each graph.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashSet;
 
 use super::format::{Arena, Block, Place, Plan, Step, spelling};
@@ -40,7 +42,20 @@ pub(super) fn storage(
 }
 
 /// The arenas, and where each allocation starts in its own.
-pub(super) fn pack_arenas(model: &Model, storage: &Storage, effort: Effort) -> (Vec<Arena>, Vec<u64>) {
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ArenaLayout {
+    pub(super) arenas: Vec<Arena>,
+    pub(super) starts: Vec<u64>,
+}
+
+impl ArenaLayout {
+    /// The size of each device's arena.
+    pub fn bytes(&self) -> BTreeMap<u32, u64> {
+        self.arenas.iter().map(|arena| (arena.device, arena.bytes)).collect()
+    }
+}
+
+pub(super) fn pack_arenas(model: &Model, storage: &Storage, effort: Effort) -> ArenaLayout {
     let mut devices = liveness::buffers(model.main(), storage);
     let nodes = model.main().with_subgraphs().into_iter().flat_map(Graph::nodes);
     for device in nodes.filter_map(|node| node.annotations().device).chain(devices.is_empty().then_some(0)) {
@@ -55,11 +70,11 @@ pub(super) fn pack_arenas(model: &Model, storage: &Storage, effort: Effort) -> (
             .for_each(|(&allocation, start)| starts[allocation] = start);
         Arena { device, bytes: packing.bytes, live_bytes: packing.live_bytes }
     };
-    (devices.into_iter().map(pack_device).collect(), starts)
+    ArenaLayout { arenas: devices.into_iter().map(pack_device).collect(), starts }
 }
 
 pub(super) fn plan(model: &Model, storage: &Storage, effort: Effort) -> Plan {
-    let (arenas, starts) = pack_arenas(model, storage, effort);
+    let ArenaLayout { arenas, starts } = pack_arenas(model, storage, effort);
     let bounds = &model.header.assumptions.max_dims;
     Plan {
         alignment: ALIGNMENT,

@@ -1,7 +1,6 @@
 //! A plan as data, and its JSON.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -17,7 +16,7 @@ pub(super) const FORMAT: u64 = 1;
 const MOST_JSON_DEPTH: usize = 256;
 
 /// Where every value of a model lies, and the steps that run it. [`Model::plan`](crate::Model::plan) makes one.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub(super) alignment: u64,
     /// The fingerprint of the graph that the plan is for.
@@ -51,7 +50,7 @@ pub(super) enum InputDim {
 }
 
 /// The values and steps of one graph.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Block {
     pub values: IndexMap<String, Place, FxBuildHasher>,
     #[serde(default)]
@@ -66,7 +65,7 @@ pub(crate) struct Place {
     pub bytes: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "do", rename_all = "lowercase")]
 pub(super) enum Step {
     Compute { node: usize },
@@ -103,24 +102,21 @@ impl Plan {
         let (mut names, mut blocks) = (Vec::new(), vec![&self.main]);
         while let Some(block) = blocks.pop() {
             names.extend(block.unplanned.iter().map(String::as_str));
-            blocks.extend(block.steps.iter().rev().flat_map(Step::blocks).map(|(_, inner)| inner));
+            blocks.extend(block.steps.iter().rev().flat_map(Step::blocks));
         }
         names
     }
 
-    /// The plan as JSON, with a line for each value and each step.
+    /// The plan as JSON.
     pub fn to_json(&self) -> String {
-        let mut out = format!("{{\n\"format\": {FORMAT},\n\"alignment\": {},\n", self.alignment);
-        let header = [
-            ("graph", json(&self.graph)),
-            ("inputs", json(&self.inputs)),
-            ("max_dims", json(&self.max_dims)),
-        ];
-        for (key, value) in header.into_iter().chain([("arenas", json(&self.arenas))]) {
-            out += &format!("\"{key}\": {value},\n");
+        #[derive(Serialize)]
+        struct File<'a> {
+            format: u64,
+            #[serde(flatten)]
+            plan: &'a Plan,
         }
-        self.main.write(&mut out, "");
-        out + "\n}\n"
+        let file = File { format: FORMAT, plan: self };
+        serde_json::to_string_pretty(&file).expect("a plan has only strings as keys") + "\n"
     }
 
     /// Reads what [`Plan::to_json`] of this or an earlier release wrote.
@@ -154,8 +150,7 @@ impl Plan {
     /// If the file cannot be read, or as for [`Plan::from_json`].
     pub fn load(path: impl AsRef<Path>) -> Result<Plan> {
         let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(|error| Error::io(path, "read", error))?;
-        Plan::from_json(&String::from_utf8_lossy(&bytes)).map_err(|error| error.in_file(path))
+        Plan::from_json(&files::read_text(path)?).map_err(|error| error.in_file(path))
     }
 
     /// Writes the plan as JSON.
@@ -169,63 +164,14 @@ impl Plan {
 }
 
 impl Step {
-    /// The blocks inside the step, with their keys.
-    fn blocks(&self) -> Vec<(&'static str, &Block)> {
+    /// The blocks inside the step.
+    fn blocks(&self) -> Vec<&Block> {
         match self {
-            Step::If { then, r#else, .. } => vec![("then", then), ("else", r#else)],
-            Step::Loop { body, .. } => vec![("body", body)],
+            Step::If { then, r#else, .. } => vec![then, r#else],
+            Step::Loop { body, .. } => vec![body],
             _ => Vec::new(),
         }
     }
-
-    fn write(&self, out: &mut String, indent: &str) {
-        let _ = match self {
-            Step::Compute { node } => write!(out, r#"{{"do":"compute","node":{node}"#),
-            Step::If { node, .. } => write!(out, r#"{{"do":"if","node":{node}"#),
-            Step::Loop { node, .. } => write!(out, r#"{{"do":"loop","node":{node}"#),
-            Step::Copy { from, to } => {
-                write!(out, r#"{{"do":"copy","from":{},"to":{}"#, json(from), json(to))
-            }
-            Step::Zero { to } => write!(out, r#"{{"do":"zero","to":{}"#, json(to)),
-        };
-        for (key, block) in self.blocks() {
-            *out += &format!(",\"{key}\": {{\n");
-            block.write(out, &format!("{indent}    "));
-            *out += "}";
-        }
-        *out += "}";
-    }
-}
-
-impl Block {
-    fn write(&self, out: &mut String, indent: &str) {
-        let start_line = |out: &mut String, number: usize| {
-            out.extend([if number == 0 { "\n  " } else { ",\n  " }, indent]);
-        };
-        out.extend([indent, "\"values\": {"]);
-        for (number, (name, place)) in self.values.iter().enumerate() {
-            start_line(out, number);
-            out.extend([&json(name), ": ", &json(place)]);
-        }
-        out.extend([
-            "},\n",
-            indent,
-            "\"unplanned\": ",
-            &json(&self.unplanned),
-            ",\n",
-            indent,
-            "\"steps\": [",
-        ]);
-        for (number, step) in self.steps.iter().enumerate() {
-            start_line(out, number);
-            step.write(out, indent);
-        }
-        *out += "]";
-    }
-}
-
-fn json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("a plan's keys are strings")
 }
 
 /// The parser's own limit on depth is below what deeply nested subgraphs need.

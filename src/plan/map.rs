@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{Arena, build};
+use super::{Arena, ArenaLayout, build};
 use crate::analysis::liveness::Liveness;
 use crate::analysis::sizes::Sizes;
 use crate::analysis::storage::Storage;
@@ -25,9 +25,14 @@ pub(crate) struct Tenant<'m> {
 }
 
 /// The layout of the model's plan. Where a dimension is open, that of a plan for a nominal size.
-pub(crate) fn arena_maps(model: &Model) -> Vec<ArenaMap<'_>> {
-    let storage = Storage::of(model.main(), &|node| node.alias(), &Sizes::nominal(model));
-    let (arenas, starts) = build::pack_arenas(model, &storage, Effort::Thorough);
+/// `known` spares the packing, if [`arena_layout`](super::arena_layout) has given it for this model.
+pub(crate) fn arena_maps<'m>(model: &'m Model, known: Option<&ArenaLayout>) -> Vec<ArenaMap<'m>> {
+    let sizes = if known.is_some() { Sizes::bounded(model) } else { Sizes::nominal(model) };
+    let storage = Storage::of(model.main(), &|node| node.alias(), &sizes);
+    let ArenaLayout { arenas, starts } = match known {
+        Some(layout) if layout.starts.len() == storage.allocations.len() => layout.clone(),
+        _ => build::pack_arenas(model, &storage, Effort::Thorough),
+    };
     let mut maps: Vec<ArenaMap> =
         arenas.into_iter().map(|arena| ArenaMap { arena, tenants: Vec::new() }).collect();
     for (slot, device, steps) in

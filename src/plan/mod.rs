@@ -13,6 +13,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+pub(crate) use build::ArenaLayout;
 pub(crate) use format::Place;
 pub use format::{Arena, Plan};
 pub(crate) use map::{ArenaMap, arena_maps};
@@ -76,9 +77,13 @@ fn is_inexact_view(node: Node, storage: &Storage) -> bool {
 
 /// The size that [`Model::plan`] gives each device's arena, or with [`Effort::Quick`] perhaps more.
 pub(crate) fn arena_bytes(model: &Model, effort: Effort) -> Result<BTreeMap<u32, u64>> {
+    Ok(arena_layout(model, effort)?.bytes())
+}
+
+/// As [`arena_bytes`], with the offsets that were found, for [`arena_maps`] to show.
+pub(crate) fn arena_layout(model: &Model, effort: Effort) -> Result<ArenaLayout> {
     let storage = build::storage(model, &|node| node.alias(), &Sizes::bounded(model))?;
-    let (arenas, _) = build::pack_arenas(model, &storage, effort);
-    Ok(arenas.into_iter().map(|arena| (arena.device, arena.bytes)).collect())
+    Ok(build::pack_arenas(model, &storage, effort))
 }
 
 impl Plan {

@@ -214,6 +214,24 @@ fn the_checker_rejects_shifted_aliases() {
 }
 
 #[test]
+fn the_operands_of_a_view_live_until_it_is_taken() {
+    for view in ["y = onnxprep.ReshapeView(c, s)", "y = onnxprep.SliceView(c, zeros, s)"] {
+        let graph = format!(
+            "(float[n,8] x) => (float[?,?] y) <int64[2] zeros = {{0, 0}}> {{
+            s = Shape(x)  a = Sin(x)  b = Cos(a)  c = Tan(b)  {view} }}"
+        );
+        let model = bounded(&graph, 8);
+        let mut plan = model.plan().unwrap();
+        let values = &mut plan.main.values;
+        assert!(["a", "b", "c"].iter().all(|&later| !values[later].overlaps(values["s"])));
+        (values["s"].offset, values["a"].offset) = (4 * T, 4 * T);
+        plan.arenas[0].bytes = 5 * T;
+        let error = plan.program(&model).err().expect("the checker accepts it").to_string();
+        assert!(error.contains(r#"overwrites value "s""#), "{error}");
+    }
+}
+
+#[test]
 fn the_checker_rejects_bad_branches() {
     assert_rejected(BRANCHES, "never gets to", |main| _ = inner(main)[0].steps.pop());
     assert_rejected(BRANCHES, "filled with zeros", |main| {

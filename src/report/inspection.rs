@@ -36,6 +36,11 @@ pub struct Inspection {
 impl Model {
     /// Describes the model: its interface, operators and weights, and what is live at the memory peak.
     pub fn inspect(&self) -> Inspection {
+        self.inspect_with(Snapshot::of(self))
+    }
+
+    /// `figures` are this model's.
+    pub(super) fn inspect_with(&self, figures: Snapshot) -> Inspection {
         let port = |value: Value| {
             let stated = value.declared().and_then(|declared| declared.ty.as_ref()).map(Type::from_declared);
             let is_inferred = value.ty().fixed_shape().is_some();
@@ -62,7 +67,7 @@ impl Model {
                 .take(SHOWN)
                 .map(|&weight| ValueSummary::of(weight, Some(weight.stored_bytes())))
                 .collect(),
-            figures: Snapshot::of(self),
+            figures,
         }
     }
 }

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::table::Table;
 use super::{DeviceSummary, Snapshot, devices};
 use crate::passes::{Log, Remark};
+use crate::plan::ArenaLayout;
 use crate::units::size;
 
 /// What a rewrite did. `Display` gives a short before-and-after table.
@@ -26,6 +27,9 @@ pub struct Summary {
     pub notes: Vec<String>,
     /// Each rewrite made or refused, if [`RewriteOptions::explain`](crate::RewriteOptions::explain) was set.
     pub remarks: Vec<Remark>,
+    /// The arenas as they were packed for `devices`, which the page shows.
+    #[serde(skip)]
+    pub(super) layout: Option<ArenaLayout>,
 }
 
 /// How often a rule was applied.
@@ -41,10 +45,16 @@ pub struct RuleCount {
 }
 
 impl Summary {
-    pub(crate) fn new(before: Snapshot, after: Snapshot, devices: Vec<DeviceSummary>, log: Log) -> Self {
+    pub(crate) fn new(
+        before: Snapshot,
+        after: Snapshot,
+        devices: Vec<DeviceSummary>,
+        layout: Option<ArenaLayout>,
+        log: Log,
+    ) -> Self {
         let rewrites =
             log.counts.into_iter().map(|((pass, rule), count)| RuleCount { pass, rule, count }).collect();
-        Summary { before, after, rewrites, devices, notes: log.notes, remarks: log.remarks }
+        Summary { before, after, rewrites, devices, notes: log.notes, remarks: log.remarks, layout }
     }
 
     /// The summary as JSON.

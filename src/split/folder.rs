@@ -12,14 +12,15 @@ use super::manifest::{self, Manifest, is_plain_name};
 use crate::error::{Error, Result};
 use crate::files::{self, FolderLock};
 use crate::ir::Model;
-use crate::onnx::SaveOptions;
+use crate::onnx::{Reads, SaveOptions};
 
 const JOURNAL: &str = ".onnxprep-stages";
 
-/// Writes each stage's model, and gives the manifest with the names of the files.
+/// Writes each stage's model, and gives the manifest with the names of the files. `source` is the model's own file.
 pub(super) fn replace(
     path: &Path,
     manifest: Manifest,
+    source: Option<&Path>,
     model_of: impl Fn(usize) -> Model,
 ) -> Result<Manifest> {
     let missing = |folder: &&Path| !folder.as_os_str().is_empty() && !exists(folder);
@@ -27,6 +28,7 @@ pub(super) fn replace(
     let folder = Folder { path, lock: FolderLock::new(path) };
     let created = fs::create_dir_all(path).map_err(|error| Error::io(path, "make the folder", error));
     folder.lock.acquire();
+    source.map_or(Ok(()), |source| folder.require_apart_from(source))?;
     let written = created.and_then(|()| folder.write(manifest, model_of));
     folder.tidy();
     if written.is_err() {
@@ -55,6 +57,13 @@ impl Folder<'_> {
         } else {
             Ok(Vec::new())
         }
+    }
+
+    /// The old stages are about to go, so the model that is being split may not be one of them.
+    fn require_apart_from(&self, source: &Path) -> Result<()> {
+        let reads = Reads::of_model(source);
+        let mut old = self.listed()?.into_iter().chain([manifest::FILE.to_owned()]);
+        old.try_for_each(|name| reads.require_spared_by(&self.path.join(name)))
     }
 
     fn write(&self, mut manifest: Manifest, model_of: impl Fn(usize) -> Model) -> Result<Manifest> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::edit::Part;
 use crate::error::{Error, Location, Result};
+use crate::files;
 use crate::ir::{Model, Node, Value};
 
 pub(super) const FILE: &str = "manifest.json";
@@ -56,8 +57,7 @@ impl Manifest {
     /// If the file cannot be read, is no manifest of stages, or has a newer format.
     pub fn read(folder: impl AsRef<Path>) -> Result<Manifest> {
         let path = folder.as_ref().join(FILE);
-        let bytes = std::fs::read(&path).map_err(|error| Error::io(&path, "read", error))?;
-        let text = encoding_rs::UTF_8.decode(&bytes).0;
+        let text = files::read_text(&path)?;
         Self::parse(&text).map_err(|cause| Error::invalid(Location::file(&path), cause))
     }
 

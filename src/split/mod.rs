@@ -12,7 +12,6 @@ use std::path::Path;
 pub use manifest::{Manifest, Stage};
 
 use crate::analysis::placement::Placement;
-use crate::edit::Editor;
 use crate::error::Result;
 use crate::ir::Model;
 
@@ -30,12 +29,11 @@ impl Model {
     pub fn split(&self, folder: impl AsRef<Path>) -> Result<Manifest> {
         let placement = Placement::of(self);
         parts::require_whole_subgraphs(self, &placement)?;
-        let mut standard = self.clone();
-        standard.clear_aliases();
-        standard.remove_shadowing();
-        Editor::keeping_values(&mut standard).remove_copies();
+        let standard = self.with_standard_operators();
         let parts = parts::divide(&standard, &placement)?;
         let manifest = Manifest::of(&standard, &parts)?;
-        folder::replace(folder.as_ref(), manifest, |index| standard.copy_part(&parts[index].1))
+        folder::replace(folder.as_ref(), manifest, self.header.source.as_deref(), |index| {
+            standard.copy_part(&parts[index].1)
+        })
     }
 }

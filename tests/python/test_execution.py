@@ -292,3 +292,68 @@ def test_a_loop_that_never_runs_agrees_with_itself(tmp_path):
             on = Identity(go)  row = Neg(x) }> }""")
     onnx.save(model, tmp_path / "model.onnx")
     assert "verified" in onnxprep("verify", tmp_path / "model.onnx", tmp_path / "model.onnx").stdout
+
+
+def test_a_bounded_plan_keeps_the_shape_of_a_view(tmp_path):
+    text = """g (float[n,m,2] x) => (float[n,m] y) <int64[1] last = {2}> {
+        size = Shape<end = 2>(x)  a = Concat<axis = 2>(x, x)  b = Sin(a)  c = ReduceSum(b, last)
+        y = Reshape(c, size) }"""
+    source, out, plan = saved(text, tmp_path / "in.onnx"), tmp_path / "out.onnx", tmp_path / "plan.json"
+    onnxprep(source, out, "--max-dim", "n=4,m=8", "--passes", "inplace")
+    onnxprep("plan", out, "-o", plan)
+    feeds = {"x": np.linspace(0, 1, 30, dtype="f").reshape(3, 5, 2)}
+    assert_same(run(source, feeds), execute(out, feeds, "--plan", plan))
+
+
+@pytest.mark.parametrize("opset", [13, 18])
+def test_a_resize_by_sizes_runs_node_by_node(opset, tmp_path):
+    text = """g (float[1,1,2,2] x, float[1,1,h,w] like) => (float[1,1,h,w] y) {
+        sizes = Shape(like)  y = Resize(x, "", "", sizes) }"""
+    path = saved(parse(text, opset), tmp_path / "m.onnx")
+    feeds = {"x": np.eye(2, dtype="f")[None, None], "like": np.zeros((1, 1, 4, 6), "f")}
+    assert_same(run(path, feeds), execute(path, feeds))
+    assert "whole file also loads" in onnxprep(path, tmp_path / "out.onnx", "--check").stdout
+
+
+def stale(model):
+    """The model with a wrong type in its value_info, which onnxprep ignores and ONNX Runtime refuses."""
+    model.graph.value_info.append(onnx.helper.make_tensor_value_info("h", onnx.TensorProto.INT64, [2]))
+    return model
+
+
+def test_the_whole_file_must_load_if_the_original_does(tmp_path):
+    text = "g (float[2] x) => (float[2] y) { h = Sin(x)  y = Neg(h) }"
+    good, bad = saved(text, tmp_path / "good.onnx"), saved(stale(parse(text)), tmp_path / "bad.onnx")
+    assert "given the rewritten model it cannot load it" in onnxprep("verify", good, bad, status=1).stderr
+    assert "the whole file was not compared" in onnxprep("verify", bad, bad).stdout
+
+
+@pytest.mark.parametrize("where", ["keep", "always"])
+def test_check_runs_the_saved_file_and_leaves_nothing_else(where, tmp_path):
+    model = parse("g (float[300] x) => (float[300] y, float[300] x, float[300] y) { y = Mul(x, w) }")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.arange(300, dtype="f"), "w"))
+    source = saved(model, tmp_path / "in.onnx")
+    done = onnxprep(source, tmp_path / "out.onnx", "--check", "--external-data", where)
+    assert "whole file also loads and agrees" in done.stdout
+    assert {path.name for path in tmp_path.iterdir()} - {"out.onnx.data"} == {"in.onnx", "out.onnx"}
+
+
+def test_optionals_pass_through_the_whole_file(tmp_path):
+    text = """g (optional(float[2]) maybe, float[2] x) => (optional(float[2]) none, float[2] y) {
+        none = Optional<type = float[2]>()  y = Neg(x) }"""
+    path = saved(text, tmp_path / "m.onnx")
+    np.savez(tmp_path / "in.npz", x=np.ones(2, "f"))
+    assert "loads and agrees" in onnxprep("verify", path, path, "--inputs", tmp_path / "in.npz").stdout
+
+
+@pytest.mark.parametrize(
+    ("declared", "name"),
+    [("int64[b,n]", "mask"), ("bool[1,n]", "mask"), ("float[n]", "mask"), ("int64[b,n]", "i1")],
+)
+def test_seeded_masks_are_also_padded(declared, name, tmp_path):
+    """The second model takes each token to be there."""
+    text = f"g ({declared} {name}) => (y) {{{{ f = Cast<to = 1>({name})  {{}} }}}}"
+    original = saved(text.format("y = Sign(f)"), tmp_path / "original.onnx")
+    wrong = saved(text.format("zeros = Sub(f, f)  y = Exp(zeros)"), tmp_path / "wrong.onnx")
+    assert "with padding in the masks" in onnxprep("verify", original, wrong, status=1).stderr
+    assert "also compared with padding" in onnxprep("verify", original, original).stdout

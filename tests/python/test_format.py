@@ -186,3 +186,41 @@ def test_a_subgraph_is_printed_under_a_name_that_the_syntax_allows(tmp_path):
     onnx.save(model, tmp_path / "in.onnx")
     printed = onnx.parser.parse_model(converted(tmp_path / "in.onnx", tmp_path / "out.onnxtxt").read_text())
     assert printed.graph.node[0].attribute[0].g.name == "_1_then_branch"
+
+
+def test_a_message_field_that_occurs_twice_is_merged(tmp_path):
+    def field(number, content):
+        assert len(content) < 128
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    model = parse("g (float[2] x) => (float[2] y) { y = Add(x, k) }")
+    value = helper.make_attribute("value", helper.make_tensor("", onnx.TensorProto.FLOAT, [1], [3]))
+    value.t.ClearField("dims")
+    rest_of_value = onnx.AttributeProto(t=onnx.TensorProto(dims=[2], float_data=[4]))
+    node = helper.make_node("Constant", [], ["k"]).SerializeToString()
+    node += field(5, value.SerializeToString() + rest_of_value.SerializeToString())
+    (tmp_path / "in.onnx").write_bytes(field(7, field(1, node)) + model.SerializeToString())
+    constant, add = onnx.load(converted(tmp_path / "in.onnx", tmp_path / "out.onnx")).graph.node
+    assert (numpy_helper.to_array(constant.attribute[0].t).tolist(), add.op_type) == ([3, 4], "Add")
+
+
+@pytest.mark.parametrize("where", ["keep", "never"])
+@pytest.mark.parametrize("target", ["in.onnx", "moved/out.onnx"])
+def test_external_tensors_of_training_information_move_too(target, where, tmp_path):
+    numbers = np.arange(1000, dtype=np.float32)
+    (tmp_path / "state.bin").write_bytes(numbers.tobytes())
+    state = numpy_helper.from_array(numbers, "state")
+    onnx.external_data_helper.set_external_data(state, "state.bin")
+    state.ClearField("raw_data")
+    model = parse("g (float[2] x) => (float[2] y) { y = Neg(x) }")
+    training = model.training_info.add()
+    training.algorithm.initializer.append(state)
+    training.initialization.node.append(helper.make_node("Constant", [], ["k"], value=state))
+    (tmp_path / "in.onnx").write_bytes(model.SerializeToString())
+    (tmp_path / "moved").mkdir()
+    onnxprep(tmp_path / "in.onnx", tmp_path / target, "--external-data", where)
+    assert (tmp_path / "state.bin").exists() == (target != "in.onnx")
+    training = onnx.load(tmp_path / target, load_external_data=False).training_info[0]
+    for tensor in training.algorithm.initializer[0], training.initialization.node[0].attribute[0].t:
+        assert (tensor.name, bool(tensor.external_data)) == ("state", where == "keep")
+        np.testing.assert_array_equal(numpy_helper.to_array(tensor, str((tmp_path / target).parent)), numbers)

@@ -93,6 +93,38 @@ def test_every_failure_is_an_error_and_writes_nothing(options, cause, source, tm
     assert list(tmp_path.iterdir()) == [source]
 
 
+@pytest.mark.parametrize(
+    "shapes",
+    [{"x": "2,4"}, {"x": np.array([2, 4])}, {None: (2, 4)}, [2, 4], "x:2x4", ["x=[2, 4]"], [("x", [2, 4])]],
+    ids=str,
+)
+def test_a_shape_is_taken_in_each_form(shapes, source):
+    assert onnxprep.inspect(source, input_shapes=shapes)["inputs"][0]["type"] == "float[2,4]"
+
+
+def test_open_sizes_and_lists_are_taken_as_the_command_takes_them(source):
+    for size in (-1, None):
+        assert onnxprep.rewrite(source, input_shapes={"x": [size, 4]}) == onnxprep.rewrite(source)
+    typed = onnxprep.rewrite(source, skip="clean, inplace", keep="h, same")
+    assert typed == onnxprep.rewrite(source, skip=["clean", "inplace"], keep=["h", "same"])
+
+
+def test_no_report_is_written_over_another_file_of_the_call(source, tmp_path):
+    out, placement = tmp_path / "out.onnx", tmp_path / "placement.json"
+    placement.write_text('{"*": 0}')
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for call in (
+        lambda: onnxprep.rewrite(source, out, report=source),
+        lambda: onnxprep.rewrite(source, report=source),
+        lambda: onnxprep.rewrite(source.read_bytes(), out, report=out),
+        lambda: onnxprep.rewrite(source, out, placement=placement, report=placement),
+        lambda: onnxprep.inspect(source, html=source),
+    ):
+        with pytest.raises(onnxprep.Error, match="choose another name"):
+            call()
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
 def test_onnx_is_not_needed(source):
     script = (
         "import sys, onnxprep; onnxprep.rewrite(sys.argv[1]); print({'onnx', 'numpy'} & set(sys.modules))"

@@ -49,6 +49,42 @@ fn the_peers_spellings_mean_the_same_as_ours() {
 }
 
 #[test]
+fn shapes_and_lists_are_read_as_people_type_them() {
+    let same: [(&str, &[&str]); 5] = [
+        (
+            "--dim N=2",
+            &[
+                "--input-shape z=2,4",
+                "--input-shape z:2, 4",
+                "--input-shape=z:[2, 4]",
+                "--input-shape z:2 4",
+                "--input-shape x:0:2x4,z:2x4",
+                "--input-shape z:2,4 --input-shape z:2x4",
+                "--dim N=2, N=2",
+            ],
+        ),
+        ("", &["--input-shape z:-1,4"]),
+        ("--skip fold,shapes", &["--skip fold, shapes", "--skip Fold shapes"]),
+        ("--outputs h,y", &["--outputs h, y", "--outputs h , y"]),
+        ("--keep h --keep same", &["--keep h,same", "--keep h, same"]),
+    ];
+    for (plain, spellings) in same {
+        spellings.iter().for_each(|spelling| assert_eq!(result(spelling), result(plain), "{spelling}"));
+    }
+}
+
+#[test]
+fn the_only_input_needs_no_name_and_keeps_its_open_sizes() {
+    let folder = folder_with("g (float[n,3,w] x, float[1] k) => (y) <float[1] k = {2}> { y = Mul(x, k) }");
+    for (shape, expected) in
+        [("1,3,8", "float[1,3,8]"), ("-1,3,8", "float[n,3,8]"), ("2, 3, -1", "float[2,3,w]")]
+    {
+        let ran = run(&folder, &format!("inspect in.onnxtxt --json --overwrite-input-shape {shape}"));
+        assert_eq!(serde_json::from_str::<Json>(&ran.stdout).unwrap()["inputs"][0]["type"], expected);
+    }
+}
+
+#[test]
 fn a_wrong_option_is_answered_with_the_models_own_names() {
     let cases = [
         ("--dim M=1", r#"there is no dimension "M"; the inputs have "N""#),
@@ -57,6 +93,13 @@ fn a_wrong_option_is_answered_with_the_models_own_names() {
         ("--input-shape x:1,4", r#"there is no input "x"; the model's inputs are "x:0", "z""#),
         ("--input-shape z:4", "is float[N,4], and cannot take the shape [4]: it has 2 dimensions, not 1"),
         ("--input-shape z:1,5", "a fixed size cannot be changed"),
+        ("--input-shape z:1,-1", "a fixed size cannot be changed; write 4 there"),
+        ("--input-shape z:1,4 --dim N=2", r#"--dim gives "N" the size 2"#),
+        ("--input-shape z:1,4 z:2,4", r#"the input "z" is given two shapes, [1, 4] and [2, 4]"#),
+        (
+            "--input-shape 1,4",
+            r#"needs an input's name before it, as in NAME:1,3; the model's inputs are "x:0", "z""#,
+        ),
         ("--keep sam", r#"there is no value "sam"; the model has "same""#),
         ("--memory-budget min --skip tile", r#"a memory budget needs the pass "tile""#),
     ];
@@ -92,7 +135,14 @@ fn nothing_else_is_written_over_a_model_or_its_weights() {
         "g (float[4096] x) => (float[4096] y) <float[4096] w = {{{ones}}}> {{ y = Add(x, w) }}"
     ));
     assert_eq!(run(&folder, "in.onnxtxt m.onnx --external-data always").status, 0);
-    let contents = || ["m.onnx", "m.onnx.data"].map(|name| fs::read(folder.path().join(name)).unwrap());
+    assert_eq!(run(&folder, "plan m.onnx -o plan.json").status, 0);
+    for name in ["given", "out.onnx.1.data"] {
+        fs::write(folder.path().join(name), r#"{"*": 0}"#).unwrap();
+    }
+    let contents = || {
+        ["m.onnx", "m.onnx.data", "plan.json", "given"]
+            .map(|name| fs::read(folder.path().join(name)).unwrap())
+    };
     let before = contents();
     let slips = [
         "m.onnx out.onnx --report m.onnx",
@@ -101,6 +151,14 @@ fn nothing_else_is_written_over_a_model_or_its_weights() {
         "plan m.onnx -o m.onnx",
         "inspect m.onnx --html m.onnx.data",
         "run m.onnx --outputs m.onnx",
+        "run m.onnx --inputs given --outputs ./given",
+        "run m.onnx --plan plan.json --outputs plan.json",
+        "m.onnx out.onnx --placement given --report given",
+        "m.onnx given --placement given",
+        "m.onnx out.onnx --placement out.onnx.1.data",
+        "m.onnx out.onnx --report out.onnx",
+        "m.onnx out.onnx --report out.onnx.data",
+        "in.onnxtxt m.onnx --report m.onnx.data",
     ];
     for line in slips {
         let ran = run(&folder, line);
@@ -127,6 +185,22 @@ fn a_report_that_cannot_be_written_leaves_no_result() {
     let folder = folder_with(MODEL);
     assert_eq!(run(&folder, "in.onnxtxt out.onnx --report nowhere/report.json").status, 1);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn on_a_full_disk_the_exit_status_says_whether_files_changed() {
+    let folder = folder_with(MODEL);
+    let out = folder.path().join("out.onnx");
+    fs::write(&out, "old").unwrap();
+    assert_eq!(run(&folder, "in.onnxtxt out.onnx --report /dev/full").status, 1);
+    assert_eq!(fs::read(&out).unwrap(), b"old");
+
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    let mut command = Command::new(env!("CARGO_BIN_EXE_onnxprep"));
+    let ran = command.current_dir(&folder).args(["in.onnxtxt", "out.onnx"]).stdout(full).output().unwrap();
+    assert!(ran.status.success() && ran.stderr.starts_with(b"warning: "));
+    onnxprep::Model::load(&out).unwrap();
 }
 
 #[test]

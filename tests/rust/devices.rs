@@ -100,6 +100,35 @@ fn what_a_killed_split_left_is_removed() {
 }
 
 #[test]
+fn splits_into_one_folder_leave_the_stages_of_one() {
+    let stages_of = |text| {
+        let folder = tempfile::tempdir().unwrap();
+        model(text).split(&folder).unwrap();
+        contents(folder.path())
+    };
+    let (whole, folder) = ([ONE_STAGE, TWO_STAGES].map(stages_of), tempfile::tempdir().unwrap());
+    for _ in 0..5 {
+        std::thread::scope(|scope| {
+            for text in [ONE_STAGE, TWO_STAGES] {
+                let folder = folder.path();
+                scope.spawn(move || model(text).split(folder).unwrap());
+            }
+        });
+        assert!(whole.contains(&contents(folder.path())));
+    }
+}
+
+#[test]
+fn a_stage_is_not_split_over_itself() {
+    let folder = tempfile::tempdir().unwrap();
+    model(TWO_STAGES).split(&folder).unwrap();
+    let before = contents(folder.path());
+    let stage = onnxprep::Model::load(folder.path().join("stage1.onnx")).unwrap();
+    assert!(stage.split(&folder).unwrap_err().to_string().contains("the model's own file"));
+    assert_eq!(contents(folder.path()), before);
+}
+
+#[test]
 fn a_divided_loop_is_named_and_nothing_is_written() {
     let text = "g (int64 n, float[2] x) => (float[2] y) {
       [repeat] y = Loop(n, , x) <body = body (int64 i, bool on, float[2] s) => (bool more, float[2] t) {

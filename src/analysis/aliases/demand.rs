@@ -1,6 +1,6 @@
 //! States a graph's need for memory in plain integers, so that orders can be tried quickly.
 //!
-//! A family is cut wherever a region starts or ends, and each piece is a buffer that dies by itself.
+//! A family is cut wherever a region starts or ends, and each interval is a buffer that dies by itself.
 
 use std::ops::Range;
 
@@ -17,8 +17,8 @@ use crate::solve::order::{Buffer, Problem};
 
 /// Further devices share the pools of the first.
 const MOST_POOLS: usize = 16;
-/// A family whose readers read more pieces than this on average is not cut.
-const MOST_PIECES: usize = 64;
+/// A family whose readers read more intervals than this on average is not cut.
+const MOST_INTERVALS: usize = 64;
 
 struct Builder<'a, 'm> {
     flow: &'a Flow<'m>,
@@ -66,7 +66,7 @@ impl Builder<'_, '_> {
     fn add_regions(&mut self) {
         let (flow, regions) = (self.flow, self.regions);
         for family in &regions.families {
-            self.add_pieces(family);
+            self.add_intervals(family);
         }
         for value in 0..flow.values.len() {
             if !regions.is_view[value] && self.runs[value].is_empty() {
@@ -81,8 +81,8 @@ impl Builder<'_, '_> {
         }
     }
 
-    /// Adds nothing if an offset is not known or the pieces are too many.
-    fn add_pieces(&mut self, family: &Family) -> Option<()> {
+    /// Adds nothing if an offset is not known or the intervals are too many.
+    fn add_intervals(&mut self, family: &Family) -> Option<()> {
         let (flow, regions) = (self.flow, self.regions);
         let root = flow.value(*family.members.first().filter(|&&root| self.has_memory(root))?);
         let width = root.element()?.width()? as u64;
@@ -100,11 +100,11 @@ impl Builder<'_, '_> {
             spans.iter().map(|&[start, end]| buffer_at(start)..buffer_at(end)).collect();
         let uses = family.members.iter().map(|&region| 1 + regions.readers[region].len());
         let reads: usize = uses.clone().zip(&runs).map(|(uses, run)| uses * run.len()).sum();
-        if reads > MOST_PIECES * uses.sum::<usize>() {
+        if reads > MOST_INTERVALS * uses.sum::<usize>() {
             return None;
         }
-        for piece in cuts.windows(2) {
-            self.add_buffer(piece[1] - piece[0], self.sizes.placement.value(root));
+        for interval in cuts.windows(2) {
+            self.add_buffer(interval[1] - interval[0], self.sizes.placement.value(root));
         }
         family.members.iter().zip(runs).for_each(|(&region, run)| self.runs[region as usize] = run);
         Some(())

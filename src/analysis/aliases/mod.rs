@@ -1,9 +1,20 @@
 //! Chooses which outputs share memory with inputs. It changes nothing, so earlier passes can count on it.
 //!
-//! Views come first, the largest first. They group the values into *regions*, which hold the same bytes
-//! in the same place, and regions into *families*, which lie within one another. Overwrites come next,
-//! the largest first: one is safe if every reader of every region that overlaps its target runs before
-//! it. It may move nodes for that, or turn a smaller view back into a copy.
+//! Views come first, the largest first (`views`). They group the values into *regions*, which hold the same bytes
+//! in the same place, and regions into *families*, which lie within one another.
+//!
+//! ```text
+//! h = MatMul(x, w)        |------- h, r -------|     one family, of three regions
+//! r = Reshape(h)          |--- a ---|--- b ----|
+//! a, b = Split(r)
+//! s = Sum(r, r)           reads h's region, which overlaps a, so it must run before y
+//! t = Sin(b)              reads bytes apart from a, so it may run at any time
+//! y = Relu(a)             overwrites a
+//! ```
+//!
+//! Overwrites come next, the largest first (`overwrites`). One is safe if every reader of every region that
+//! overlaps its target runs before it. It may move nodes for that (`sequence`), or turn a smaller view back into
+//! a copy. Where no path of edges leads from such a reader to the writer, a constraint is added (`constraints`).
 
 mod allowance;
 mod candidates;

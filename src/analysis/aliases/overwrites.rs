@@ -73,7 +73,7 @@ pub(super) fn choose<'m>(
 
 impl<'m> Chooser<'_, '_, 'm> {
     fn decide(&mut self, candidate: &Overwrite) -> Outcome<'m> {
-        // A result in part of a larger allocation would keep that allocation in pieces for longer.
+        // A result in part of a larger allocation would keep that allocation partly alive for longer.
         let mut targets = candidate.targets.clone();
         targets.sort_by_key(|&(_, target)| self.places.is_fixed(target));
         let mut refusal = Refusal::NoOperandFits;

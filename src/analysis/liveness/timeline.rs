@@ -71,6 +71,8 @@ impl Walk<'_> {
 
     /// A view of a part needs only that part, but from the moment that the whole was written.
     fn visit_view(&mut self, node: Node) {
+        // The other operands give the view its shape, which an executor may have to compute.
+        self.read(node.inputs().skip(1).flatten());
         let Some(whole) = node.input(0).and_then(|whole| self.storage.slot_number(whole)) else { return };
         for part in node.outputs().flatten().filter_map(|part| self.storage.slot_number(part)) {
             let range = |slot: usize| (self.storage.slots[slot].offset, self.storage.slots[slot].bytes);

@@ -2,7 +2,7 @@
 //!
 //! Each graph is checked by itself, in four steps:
 //!
-//! 1. Each promise suits its operator, its sizes and its devices (`promises`).
+//! 1. Each promise suits its operator, its sizes and its devices (`promises`, with `fit` and `check::views`).
 //! 2. No value has to be in two places, and none that is not the graph's own is moved (`layout`).
 //! 3. Views join values that hold the same bytes, and give each a range of those (`layout`).
 //! 4. No overwrite touches an output or what is not the graph's own, and every other reader of the
@@ -10,6 +10,7 @@
 //!
 //! Older contents of a range need no look: their readers precede the overwrite that replaced them.
 
+mod fit;
 mod layout;
 mod paths;
 mod promises;

@@ -1,10 +1,11 @@
 //! What each alias promises, and whether its node can keep that promise.
 
-use super::fault;
+use super::{fault, fit};
 use crate::analysis::placement::Placement;
+use crate::check::views;
 use crate::error::Result;
 use crate::ir::{Alias, Dim, Node, Value};
-use crate::ops::{self, AliasRule, Call};
+use crate::ops::{self, AliasRule};
 
 /// `part` lies in `whole`.
 pub(super) struct Promise<'m> {
@@ -41,17 +42,17 @@ pub(super) fn collect<'m>(
 }
 
 fn add<'m>(node: Node<'m>, alias: Alias, promises: &mut Vec<Promise<'m>>) -> Option<()> {
-    let (call, rule, result) = (Call::of(node), ops::alias_rule(node.op()), node.output(0)?);
+    let (rule, result) = (ops::alias_rule(node.op()), node.output(0)?);
     if let Alias::Overwrites(slot) = alias {
         promises.push(Promise { node, part: result, whole: node.input(slot as usize)?, start: None });
-        return call.fits_over(slot as usize, result.ty()).then_some(());
+        return fit::covers_operand(node, slot as usize).then_some(());
     }
     let source = node.input(0)?;
     source.element()?.bits()?;
     let first = promises.len();
     match (alias, rule) {
         (Alias::View, _) => {
-            let start = call.view_offset()?;
+            let start = views::start_of(node)?;
             let is_all = rule == AliasRule::Reshapes || start == 0 && elements(result) == elements(source);
             promises.push(Promise { node, part: result, whole: source, start: (!is_all).then_some(start) });
         }
@@ -76,7 +77,7 @@ fn add_consecutive<'m>(
         promises.push(Promise { node, part: part?, whole, start: Some(start.clone()) });
         start = start + elements(part?);
     }
-    Call::of(node).parts_are_ranges().then_some(())
+    views::has_consecutive_parts(node).then_some(())
 }
 
 pub(super) fn elements(value: Value) -> Dim {

@@ -147,3 +147,27 @@ fn a_value_has_one_place() {
     assert_complains(graph, &[p, q, ("c", Alias::View)], "two places");
     assert_complains(graph, &[("r", Alias::ConcatView)], "move value \"x\"");
 }
+
+#[test]
+fn a_result_must_have_the_width_and_the_count_of_its_target() {
+    let graph = "(float[N,2] x, float[2] b, float[] any) => (p, q, r, s, t) {
+        h = Neg(x)  p = Cast<to = 7>(h)  g = Neg(x)  q = Add(g, b)  c = Neg(b)  r = Add(c, x)
+        u = Neg(any)  s = Add(u, b)  v = Neg(any)  t = Relu(v) }";
+    assert_eq!(complaint(graph, &[("q", FIRST), ("t", FIRST)]), "");
+    for wrong in ["p", "r", "s"] {
+        assert_complains(graph, &[(wrong, FIRST)], "not proved to fit");
+    }
+}
+
+/// Folding turns each target into a constant with -1, which no longer says that the size is N.
+#[test]
+fn an_alias_rests_only_on_what_the_saved_file_shows() {
+    for reader in ["a = Add(r, x)", "b = Neg(x)  c = Concat<axis = 0>(r, b)  a = Relu(c)"] {
+        let text = format!(
+            r#"<ir_version: 10, opset_import: ["": 18]> g (float[N,4] x, float[M] p) => (float[?,4] y) {{
+            s = Shape(x)  t = Tanh(p)  r = Reshape(t, s)  {reader}  y = Sin(a) }}"#
+        );
+        let (model, _) = Model::parse(&text).unwrap().rewrite(&RewriteOptions::default()).unwrap();
+        check(&Model::from_bytes(model.to_bytes().unwrap()).unwrap()).unwrap();
+    }
+}

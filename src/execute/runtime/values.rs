@@ -118,22 +118,31 @@ fn own_element(theirs: TensorElementType) -> Option<ElementType> {
     ELEMENTS.iter().find(|(_, other)| *other == theirs).map(|(own, _)| *own)
 }
 
-/// The type with every size left open, so that one session serves all sizes.
-pub(super) fn open_type(ty: &ValueType) -> DeclaredType {
+/// What a kernel's model says of the sizes of its inputs.
+#[derive(Clone, Copy)]
+pub(super) enum Sizes {
+    Open,
+    Exact,
+}
+
+pub(super) fn declared_type(ty: &ValueType, sizes: Sizes) -> DeclaredType {
+    let size = |&size: &i64| match sizes {
+        Sizes::Open => DeclaredSize::Open.into(),
+        Sizes::Exact => DeclaredSize::Number(size).into(),
+    };
     let code = |element: &TensorElementType| own_element(*element).map_or(0, |element| element.code() as i32);
     let any_rank =
         |element| Some(Box::new(DeclaredKind::Tensor { element: code(element), shape: None }.into()));
     let kind = match ty {
-        ValueType::Tensor { ty, shape, .. } => DeclaredKind::Tensor {
-            element: code(ty),
-            shape: Some(vec![DeclaredSize::Open.into(); shape.len()]),
-        },
+        ValueType::Tensor { ty, shape, .. } => {
+            DeclaredKind::Tensor { element: code(ty), shape: Some(shape.iter().map(size).collect()) }
+        }
         ValueType::Sequence(item) => match &**item {
             ValueType::Tensor { ty, .. } => DeclaredKind::Sequence(any_rank(ty)),
-            other => DeclaredKind::Sequence(Some(Box::new(open_type(other)))),
+            other => DeclaredKind::Sequence(Some(Box::new(declared_type(other, Sizes::Open)))),
         },
         ValueType::Map { key, value } => DeclaredKind::Map { key: code(key), value: any_rank(value) },
-        ValueType::Optional(item) => DeclaredKind::Optional(Some(Box::new(open_type(item)))),
+        ValueType::Optional(item) => DeclaredKind::Optional(Some(Box::new(declared_type(item, Sizes::Open)))),
     };
     kind.into()
 }
@@ -153,6 +162,15 @@ pub(super) fn datum(value: DynValue) -> ort::Result<Datum> {
         TensorData::Raw(Bytes::from_owner(Owner { tensor, length }).into())
     };
     Tensor::from_data(element, &dims, data).map(Datum::Tensor).ok_or_else(unknown)
+}
+
+/// As [`datum`], with a copy of the bytes. An output of a whole model may lie in an input or in the session.
+pub(super) fn owned_datum(value: DynValue) -> ort::Result<Datum> {
+    let datum = datum(value)?;
+    let Some((tensor, bytes)) = datum.tensor().and_then(|tensor| Some((tensor, tensor.bytes()?))) else {
+        return Ok(datum);
+    };
+    Ok(Operand::Borrowed { element: tensor.element(), dims: tensor.dims(), bytes }.into_datum())
 }
 
 impl Container {

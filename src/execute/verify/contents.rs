@@ -1,4 +1,5 @@
 //! Seeded contents for inputs, valid for ordinary models: token numbers fit their table, and masks are ones.
+//! Variations of them then try what one set cannot: the other side of each flag, and padding.
 
 use bytes::Bytes;
 use rustc_hash::FxHashSet;
@@ -7,7 +8,7 @@ use super::shapes::Shapes;
 use crate::error::{Error, Location, Result};
 use crate::execute::Tensors;
 use crate::execute::feeds::tensor_type;
-use crate::ir::{ElementType, Model, Op, Tensor, TensorData, Text, Use, Value};
+use crate::ir::{ElementType, Model, Node, Op, Tensor, TensorData, Text, Use, Value};
 use crate::ops::Call;
 use crate::solve::Random;
 
@@ -39,7 +40,7 @@ fn contents(input: Value, dims: &[u64], recipe: Recipe, random: &mut Random) -> 
         let words = (0..count).map(|_| Text::from_static(WORDS[random.below(WORDS.len() as u64) as usize]));
         return Tensor::from_data(element, dims, TensorData::Strings(words.collect()));
     }
-    let is_mask = input.name().to_string_lossy().to_lowercase().contains("mask");
+    let is_mask = is_named_mask(input);
     let (least, choices) = match (element, table_length(input)) {
         _ if is_mask => (1, 1),
         (ElementType::Bool, _) => (0, 2),
@@ -62,43 +63,112 @@ fn contents(input: Value, dims: &[u64], recipe: Recipe, random: &mut Random) -> 
     Tensor::from_bytes(element, dims, Bytes::from(bytes))
 }
 
-/// The length of the shortest axis that the input's elements index, directly or after being moved about.
+/// The length of the shortest axis that the input's elements index.
 fn table_length(input: Value) -> Option<u64> {
-    let (mut pending, mut seen, mut lengths) = (vec![input], FxHashSet::default(), Vec::new());
+    let length = |(node, slot): (Node, u32)| {
+        if !matches!((node.op(), slot), (Op::Gather | Op::GatherElements, 1)) {
+            return None;
+        }
+        let call = Call::of(node);
+        call.shape(0)?[call.axis(0)?].size()
+    };
+    integer_uses(input).into_iter().filter_map(length).min()
+}
+
+/// Each node and slot that the input's elements reach as integers, directly or after being moved about.
+fn integer_uses(input: Value<'_>) -> Vec<(Node<'_>, u32)> {
+    let (mut pending, mut seen, mut uses) = (vec![input], FxHashSet::default(), Vec::new());
     while let Some(value) = pending.pop() {
         for &site in value.uses() {
             let Use::Input(node, slot) = site else { continue };
             let node = input.model().node(node);
-            match (node.op(), slot) {
-                (Op::Gather | Op::GatherElements, 1) => {
-                    let call = Call::of(node);
-                    lengths
-                        .extend(call.shape(0).zip(call.axis(0)).and_then(|(dims, axis)| dims[axis].size()));
-                }
-                (Op::Concat | Op::DeviceCopy, _)
-                | (Op::Identity | Op::Cast | Op::Reshape | Op::Flatten | Op::Squeeze | Op::Unsqueeze, 0)
-                | (Op::Slice | Op::Split | Op::Gather | Op::Transpose | Op::Expand | Op::Tile | Op::Pad, 0) =>
-                {
-                    let is_new = seen.insert(node.id());
-                    let is_integer = |output: &Value| !output.element().is_some_and(ElementType::is_float);
-                    pending.extend(node.outputs().flatten().filter(|output| is_new && is_integer(output)));
-                }
-                _ => {}
+            uses.push((node, slot));
+            if moves_elements(node.op(), slot) && seen.insert(node.id()) {
+                pending.extend(node.outputs().flatten().filter(|output| !is_float(*output)));
             }
         }
     }
-    lengths.into_iter().min()
+    uses
 }
 
-/// The inputs with each single boolean negated, if there is any.
-pub(super) fn with_flags_flipped(inputs: &Tensors) -> Option<Tensors> {
-    let flipped = |tensor: &Tensor| match tensor.bytes()? {
+fn moves_elements(op: Op, slot: u32) -> bool {
+    match op {
+        Op::Concat | Op::DeviceCopy => true,
+        Op::Identity | Op::Cast | Op::Reshape | Op::Flatten | Op::Squeeze | Op::Unsqueeze => slot == 0,
+        Op::Slice | Op::Split | Op::Gather | Op::Transpose | Op::Expand | Op::Tile | Op::Pad => slot == 0,
+        _ => false,
+    }
+}
+
+fn is_float(value: Value) -> bool {
+    value.element().is_some_and(ElementType::is_float)
+}
+
+fn is_named_mask(input: Value) -> bool {
+    input.name().to_string_lossy().to_lowercase().contains("mask")
+}
+
+/// Exporters may number the inputs. A mask is then a batch of wide integers that become factors or conditions,
+/// and that neither index nor divide.
+fn acts_as_mask(input: Value) -> bool {
+    let is_wide = matches!(input.element(), Some(ElementType::Int32 | ElementType::Int64));
+    if !is_wide || input.rank() < Some(2) {
+        return false;
+    }
+    let uses = integer_uses(input);
+    let weighs = |&(node, _): &(Node, u32)| match (node.op(), node.output(0)) {
+        (Op::Cast, Some(result)) => is_float(result) || result.element() == Some(ElementType::Bool),
+        (op, _) => op == Op::Equal,
+    };
+    let indexes_or_divides = |&(node, slot): &(Node, u32)| {
+        slot == 1 && matches!(node.op(), Op::Gather | Op::GatherElements | Op::Div | Op::Mod)
+    };
+    uses.iter().any(weighs) && !uses.iter().any(indexes_or_divides)
+}
+
+/// Other inputs worth a run, each with words for what has changed.
+pub(super) fn variations(model: &Model, inputs: &Tensors) -> Vec<(&'static str, Tensors)> {
+    let is_mask =
+        |name: &str| model.main_input(name).is_ok_and(|input| is_named_mask(input) || acts_as_mask(input));
+    // A flag often chooses between two halves of a model.
+    let flipped = changed(inputs, |_, tensor| negated_flag(tensor));
+    let padded = changed(inputs, |name, tensor| if is_mask(name) { with_padding(tensor) } else { None });
+    let mut variations = vec![("each flag negated", flipped), ("padding in the masks", padded)];
+    variations.retain(|(_, varied)| varied != inputs);
+    variations
+}
+
+fn changed(inputs: &Tensors, change: impl Fn(&str, &Tensor) -> Option<Tensor>) -> Tensors {
+    inputs
+        .iter()
+        .map(|(name, tensor)| (name, change(name, tensor).unwrap_or_else(|| tensor.clone())))
+        .collect()
+}
+
+fn negated_flag(tensor: &Tensor) -> Option<Tensor> {
+    match tensor.bytes()? {
         &[flag] if tensor.element() == ElementType::Bool => {
             Tensor::from_bytes(ElementType::Bool, tensor.dims(), vec![flag ^ 1].into())
         }
         _ => None,
-    };
-    let others: Tensors =
-        inputs.iter().map(|(name, tensor)| (name, flipped(tensor).unwrap_or(tensor.clone()))).collect();
-    (others != *inputs).then_some(others)
+    }
+}
+
+/// Zeros at the end of each row, as encoders are padded, and in the last row also at the start, as decoders are.
+///
+/// ```text
+/// 1 1 1 1 1 1 0 0
+/// 0 1 1 1 1 1 0 0
+/// ```
+fn with_padding(mask: &Tensor) -> Option<Tensor> {
+    let (width, length) = (mask.element().width()?, *mask.dims().last()? as usize);
+    let mut bytes = mask.bytes()?.to_vec();
+    if length < 2 || bytes.is_empty() {
+        return None;
+    }
+    let kept = length - length.div_ceil(4);
+    bytes.chunks_mut(length * width).for_each(|row| row[kept * width..].fill(0));
+    let last_row = bytes.len() - length * width;
+    bytes[last_row..][..kept / 4 * width].fill(0);
+    Tensor::from_bytes(mask.element(), mask.dims(), bytes.into())
 }

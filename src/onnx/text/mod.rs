@@ -42,7 +42,7 @@ impl Model {
     }
 }
 
-pub(super) fn is_text_path(path: &Path) -> bool {
+pub(crate) fn is_text_path(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnxtxt"))
 }
 

@@ -12,6 +12,7 @@ pub(super) fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     if !cx.will_alias {
         return Ok(());
     }
+    editor.infer_as_from_file();
     let sizes = Sizes::nominal(editor.model());
     // A function's body does not know whose memory its inputs are, so it gets no aliases.
     let graphs = editor.model().main().with_subgraphs().into_iter().filter(|&graph| runs_as_written(graph));

@@ -13,8 +13,8 @@ use super::program::exits;
 use super::{Action, Assignment, Place, Plan, Program, Routine};
 use crate::analysis::sizes::Sizes;
 use crate::analysis::storage::is_zeros;
+use crate::check::views;
 use crate::ir::{Alias, Dim, Graph, Model, Node, Op, Value, ValueId};
-use crate::ops::Call;
 use writes::Writes;
 
 type Verdict = Result<(), String>;
@@ -164,10 +164,13 @@ impl<'m> Replay<'_, 'm> {
     }
 
     fn view(&mut self, node: Node<'m>, whole: Value<'m>, parts: &[Value<'m>]) -> Verdict {
-        let call = Call::of(node);
+        // Where the shapes are fixed, nothing needs the operands that give them.
+        if node.op() != Op::Concat && parts.iter().any(|part| part.ty().fixed_shape().is_none()) {
+            self.read_all(node.inputs().skip(1).flatten(), &node)?;
+        }
         let mut start = match node.alias() {
-            Some(Alias::View) if parts.len() == 1 => call.view_offset(),
-            _ => call.parts_are_ranges().then(|| Dim::from(0)),
+            Some(Alias::View) if parts.len() == 1 => views::start_of(node),
+            _ => views::has_consecutive_parts(node).then(|| Dim::from(0)),
         };
         let base = self.program.place(whole).map_or(0, |place| u128::from(place.offset));
         let bits = whole.element().and_then(|element| element.bits()).map_or(0, u128::from);

@@ -14,8 +14,11 @@ impl Model {
     /// devices and operators. With the summary of the rewrite that made the model, the page also shows
     /// what it was before, and each rewrite made or refused.
     pub fn to_html(&self, title: &str, summary: Option<&Summary>) -> String {
-        let inspection = self.inspect();
-        let maps = plan::arena_maps(self);
+        let inspection = match summary {
+            Some(summary) => self.inspect_with(summary.after.clone()),
+            None => self.inspect(),
+        };
+        let maps = plan::arena_maps(self, summary.and_then(|summary| summary.layout.as_ref()));
         let arena_bytes = maps.iter().map(|map| (map.arena.device, map.arena.bytes)).collect();
         let devices =
             if placement::is_placed(self) { device_summaries(self, &arena_bytes) } else { Vec::new() };

@@ -1,13 +1,23 @@
 //! Orders tasks so that the most bytes alive at once is low.
 //!
-//! A few list schedules give a start. Then the steps around the peak are searched again and again,
-//! in wider windows when a narrow one fails, until the peak is proved to be the least or the count of
-//! steps is used up.
+//! A *cut* is a task that has the same step in every order: all before it lead to it, and it leads to all after.
+//! The *segments* between cuts can be ordered each by itself.
+//!
+//! ```text
+//!     +-> b -> c -+       +-> f -+
+//! a --+           +-> e --+      +-> h        cuts: a, e, h
+//!     +-> d ------+       +-> g -+            segments: b c d, and f g
+//! ```
+//!
+//! A few list schedules give a start (`greedy`). Then a window of the segment around the peak is searched
+//! (`beam`), and a wider one if that fails. The bytes alive at a window's ends do not depend on its order, so a
+//! lower peak inside it raises nothing outside. This repeats until the peak is proved to be the least, or the
+//! count of steps is used up.
 
 mod beam;
+mod cuts;
 mod greedy;
 mod lists;
-mod narrows;
 mod problem;
 #[cfg(test)]
 mod tests;
@@ -47,7 +57,7 @@ pub(crate) fn solve(problem: &Problem) -> Solution {
     let plain = by_priority(given);
     let mut timeline = Timeline::new(problem, plain.clone());
     let plain_peaks = timeline.peaks();
-    if !(0..problem.pools).all(|pool| narrows::is_peak_forced(&timeline, timeline.peak_step(pool), pool)) {
+    if !(0..problem.pools).all(|pool| cuts::is_peak_forced(&timeline, timeline.peak_step(pool), pool)) {
         for ranked in [&plain, &greedy::depth_first(problem, &followers)] {
             let other = Timeline::new(problem, greedy::list_schedule(problem, &followers, ranked, true));
             if is_lower(&other.peaks(), &timeline.peaks()) {
@@ -71,7 +81,7 @@ pub(crate) fn is_lower(peaks: &[u64], than: &[u64]) -> bool {
 /// Lowers each pool's peak in turn, the highest first, without raising that of another.
 fn refine<'p>(mut timeline: Timeline<'p>, followers: &Lists) -> Timeline<'p> {
     let problem = timeline.problem();
-    let cuts = narrows::cuts(&timeline);
+    let cuts = cuts::find(&timeline);
     let peaks = timeline.peaks();
     let mut pools: Vec<usize> = (0..problem.pools).collect();
     pools.sort_by_key(|&pool| std::cmp::Reverse(peaks[pool]));
@@ -114,15 +124,15 @@ impl Search<'_> {
     /// Gives the window that it rearranged.
     fn lower_step(&mut self, timeline: &mut Timeline, step: usize) -> Option<Range<usize>> {
         self.limits[self.pool] = timeline.during(step)[self.pool].checked_sub(1)?;
-        let piece = narrows::piece_around(self.cuts, step, timeline.order().len())?;
+        let segment = cuts::segment_around(self.cuts, step, timeline.order().len())?;
         for (attempt, (length, width)) in WINDOWS.into_iter().enumerate() {
             if attempt == 1 {
                 self.steps = self.steps.checked_sub(timeline.order().len())?;
-                if narrows::is_peak_forced(timeline, step, self.pool) {
+                if cuts::is_peak_forced(timeline, step, self.pool) {
                     return None;
                 }
             }
-            let window = narrows::window_around(timeline, step, self.pool, length, &piece);
+            let window = cuts::window_around(timeline, step, self.pool, length, &segment);
             let goal = beam::Goal { limits: &self.limits, pool: self.pool, width };
             if let Some(tasks) =
                 beam::search(timeline, self.followers, window.clone(), &goal, &mut self.steps)
@@ -130,7 +140,7 @@ impl Search<'_> {
                 timeline.rearrange(window.start, &tasks);
                 return Some(window);
             }
-            if window == piece {
+            if window == segment {
                 break;
             }
         }

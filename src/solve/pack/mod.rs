@@ -1,17 +1,32 @@
 //! Offset packing: places buffers in one arena so that bytes live at the same step never meet.
 //!
-//! A few greedy orders come first (`greedy`). If they leave a gap to the live bound, `improve` splits the
-//! problem into independent parts and lowers the highest by reordering (`reorder`) and by backtracking
-//! (`search`). Budgets count steps, not time, so the result is the same on every machine.
+//! Each buffer is a rectangle whose steps are given and whose offset is free. The most bytes that are live at
+//! one step are a lower bound of the arena.
+//!
+//! ```text
+//! offset                                  offset
+//!   ^         +-------+                     ^
+//!   |         |   c   |                     | +-------+ +-----+ - - bound
+//!   |     +---+---+---+                     | |   a   | |  c  |
+//!   |     |   b   |           =>            | +---+---+-+-+---+
+//!   | +---+---+---+                         |     |   b   |
+//!   | |   a   |                             +-----+-------+-----> steps
+//!   +-+-------+---------> steps
+//! ```
+//!
+//! First fit in a few greedy orders comes first (`greedy`). If that leaves a gap to the bound, `improve` splits
+//! the problem into independent parts and lowers the highest by reordering (`reorder`) and by backtracking
+//! (`search`). Every layout on the way is valid, so stopping early only costs bytes. Budgets count steps, not
+//! time, so the result is the same on every machine.
 
 mod first_fit;
 mod greedy;
+mod heuristic;
 mod improve;
 mod live;
 mod problem;
 mod reorder;
 mod search;
-mod taste;
 #[cfg(test)]
 mod tests;
 

@@ -3,13 +3,13 @@
 //! Each item has a floor: the lowest offset above the items placed so far. A decision takes an item with no
 //! lower neighbour and places it on its floor; the alternative is that it waits until a neighbour has been
 //! placed. A section fails once its items cannot be stacked from their floors within the target. Failures
-//! jump back to the last decision that caused them, and steer later decisions (see `taste`).
+//! jump back to the last decision that caused them, and steer later decisions (see `heuristic`).
 
 use std::ops::Range;
 
+use super::heuristic::Heuristic;
 use super::live::Block;
 use super::problem::Problem;
-use super::taste::Taste;
 use crate::solve::random::Random;
 
 /// Problems where one descent could take more steps than this are left to `reorder`.
@@ -61,7 +61,7 @@ pub(super) struct Search<'a> {
     /// Earlier states, for undoing.
     trail: Vec<(usize, State)>,
     decisions: Vec<Decision>,
-    taste: Taste,
+    heuristic: Heuristic,
 
     /// The unplaced slabs in scope, each with its lowest address, highest first.
     open: Vec<(u64, usize)>,
@@ -99,7 +99,7 @@ impl<'a> Search<'a> {
             states: vec![State::default(); items],
             trail: Vec::new(),
             decisions: Vec::new(),
-            taste: Taste::new(problem),
+            heuristic: Heuristic::new(problem),
             open: Vec::new(),
             open_scope: None,
             lowest: vec![0; items],
@@ -115,7 +115,7 @@ impl<'a> Search<'a> {
         while self.work < budget {
             self.undo(0);
             self.decisions.clear();
-            self.taste.redraw(random);
+            self.heuristic.redraw(random);
             if self.descend(budget) {
                 return (Some(self.states.iter().map(|state| state.floor).collect()), self.work);
             }
@@ -273,7 +273,7 @@ impl<'a> Search<'a> {
             .filter(|slab| (slab.block.start..slab.block.end).contains(&section))
             .map(|slab| (slab.item, too_high.saturating_sub(slab.block.low)))
             .collect();
-        self.taste.note_failure(section, pending.iter().map(|&(item, _)| item));
+        self.heuristic.note_failure(section, pending.iter().map(|&(item, _)| item));
         let mut conflict = Vec::new();
         while let Some((item, floor)) = pending.pop() {
             let is_known = self.blamed[item].is_some();
@@ -352,14 +352,15 @@ impl<'a> Search<'a> {
                 .iter_mut()
                 .for_each(|count| *count += 1);
         }
-        let urgency =
-            |section: usize| self.taste.trouble(section) / f64::from(choices[section - scope.start]);
+        let urgency = |section: usize| {
+            self.heuristic.failure_weight(section) / f64::from(choices[section - scope.start])
+        };
         // An item that reaches a wall of its valley leaves no sliver there.
-        let liking = |item: usize| {
+        let score = |item: usize| {
             let span = &self.spans[item];
             let is_wall =
                 |section: usize| !scope.contains(&section) || self.level[section] != self.lowest[item];
-            self.taste.liking(item, [span.start.wrapping_sub(1), span.end].map(is_wall))
+            self.heuristic.score(item, [span.start.wrapping_sub(1), span.end].map(is_wall))
         };
         let sections = scope.clone().filter(|section| choices[section - scope.start] > 0);
         let lowest = sections.min_by(|&a, &b| {
@@ -369,7 +370,7 @@ impl<'a> Search<'a> {
             Some(section) => candidates
                 .into_iter()
                 .filter(|&item| self.spans[item].contains(&section))
-                .max_by(|&a, &b| liking(a).total_cmp(&liking(b))),
+                .max_by(|&a, &b| score(a).total_cmp(&score(b))),
             // Uneven outlines can each be under the other somewhere.
             None => free().min_by_key(|&item| self.lowest[item]),
         };

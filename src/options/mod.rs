@@ -1,7 +1,11 @@
 //! The options of a rewrite. Each struct starts from `default()`, and has public fields to set.
 
+mod input_shape;
+
 use std::path::PathBuf;
 use std::str::FromStr;
+
+pub(crate) use input_shape::InputShape;
 
 use crate::error::{Error, Location};
 
@@ -15,6 +19,35 @@ pub struct ShapeOptions {
     pub input_shapes: Vec<(String, Vec<u64>)>,
     /// Bounds named dimensions. The model stays dynamic, and memory is planned for the bound.
     pub max_dims: Vec<(String, u64)>,
+    /// What [`ShapeOptions::add_input_shapes`] has read.
+    pub(crate) written_shapes: Vec<InputShape>,
+}
+
+impl ShapeOptions {
+    /// Adds the shapes of inputs as the command takes them: `x:1,3,224,224`, `x=[-1, 3]`, `a:1x3,b:1x4`.
+    /// A size of `-1` stays open, and a model with one input needs no name.
+    ///
+    /// # Errors
+    ///
+    /// If the text is no such shape.
+    pub fn add_input_shapes(&mut self, text: &str) -> Result<(), Error> {
+        let shapes = InputShape::parse_all(text).map_err(|cause| Error::invalid(Location::NOWHERE, cause))?;
+        self.written_shapes.extend(shapes);
+        Ok(())
+    }
+
+    /// The shapes of inputs, however they were given.
+    pub(crate) fn all_input_shapes(&self) -> impl Iterator<Item = InputShape> {
+        let whole = self.input_shapes.iter().map(|(name, sizes)| InputShape {
+            input: Some(name.clone()),
+            sizes: sizes.iter().copied().map(Some).collect(),
+        });
+        whole.chain(self.written_shapes.iter().cloned())
+    }
+
+    pub(crate) fn fixes_sizes(&self) -> bool {
+        !self.dims.is_empty() || self.all_input_shapes().next().is_some()
+    }
 }
 
 /// What [`Model::rewrite`](crate::Model::rewrite) does.

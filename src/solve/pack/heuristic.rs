@@ -1,4 +1,7 @@
-//! What the search prefers: drawn anew at each restart, and bent by where it has failed.
+//! The search's branching heuristic: which section to decide next, and which item to place there.
+//!
+//! Each restart ranks the items anew, with some noise. Sections that overflowed and the items that were left
+//! over there gain weight, which decays at each restart. So the search turns first to where it has failed.
 //!
 //! Only exactly rounded float operations are used, so every machine makes the same choices.
 
@@ -6,12 +9,12 @@ use super::problem::Problem;
 use crate::solve::random::Random;
 
 /// No one ranking suits all problems, so each restart draws one of these many.
-const STYLES: usize = 4;
+const RANKINGS: usize = 4;
 
-pub(super) struct Taste {
-    /// Per item, its merit in each style.
-    merits: Vec<[f64; STYLES]>,
-    /// Per item, how much this restart likes to place it.
+pub(super) struct Heuristic {
+    /// Per item, its merit in each ranking.
+    merits: Vec<[f64; RANKINGS]>,
+    /// Per item, its priority in this restart.
     priority: Vec<f64>,
     /// Per item, how often it was left too high of late.
     stranded: Vec<f64>,
@@ -19,7 +22,7 @@ pub(super) struct Taste {
     failures: Vec<f64>,
 }
 
-impl Taste {
+impl Heuristic {
     pub fn new(problem: &Problem) -> Self {
         let (items, loads) = (problem.item_count(), problem.loads());
         let peak = problem.peak_load().max(1) as f64;
@@ -41,9 +44,9 @@ impl Taste {
     pub fn redraw(&mut self, random: &mut Random) {
         self.failures.iter_mut().for_each(|count| *count *= 0.7);
         self.stranded.iter_mut().for_each(|count| *count *= 0.9);
-        let style = random.below(STYLES as u64) as usize;
+        let ranking = random.below(RANKINGS as u64) as usize;
         for (item, priority) in self.priority.iter_mut().enumerate() {
-            *priority = self.merits[item][style] * (2.0 + random.fraction()) * (10.0 + self.stranded[item]);
+            *priority = self.merits[item][ranking] * (2.0 + random.fraction()) * (10.0 + self.stranded[item]);
         }
     }
 
@@ -52,12 +55,12 @@ impl Taste {
         stranded.for_each(|item| self.stranded[item] += 1.0);
     }
 
-    pub fn trouble(&self, section: usize) -> f64 {
+    pub fn failure_weight(&self, section: usize) -> f64 {
         1.0 + self.failures[section]
     }
 
     /// How good the item is to place next, given which of its two ends would meet a wall.
-    pub fn liking(&self, item: usize, walls: [bool; 2]) -> f64 {
-        walls.iter().fold(self.priority[item], |liking, &is_wall| if is_wall { 4.0 * liking } else { liking })
+    pub fn score(&self, item: usize, walls: [bool; 2]) -> f64 {
+        walls.iter().fold(self.priority[item], |score, &is_wall| if is_wall { 4.0 * score } else { score })
     }
 }

@@ -1,14 +1,13 @@
 //! Measures the devices of a rewritten model by its plan, and holds them to `--device-memory`.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use crate::analysis::placement;
 use crate::analysis::sizes::Sizes;
 use crate::error::{Error, Location, Result};
 use crate::ir::{Graph, Model, Node, Op, Value};
 use crate::options::RewriteOptions;
-use crate::plan;
+use crate::plan::{self, ArenaLayout};
 use crate::report::{DeviceSummary, device_summaries};
 use crate::solve::pack::Effort;
 use crate::units::size;
@@ -16,28 +15,29 @@ use crate::units::size;
 /// Past this, a summary that promises nothing settles for a quick packing.
 const MOST_NODES_TO_PACK_WELL: usize = 5000;
 
-/// The figures of each device, or none for a model that is not placed and has no limit to meet.
+/// The figures of each device, or none for a model that is not placed and has no limit to meet. Also the
+/// layout that they come from, if the model can be planned.
 pub(crate) fn measure(
     model: &Model,
     options: &RewriteOptions,
     notes: &mut Vec<String>,
-) -> Result<Vec<DeviceSummary>> {
+) -> Result<(Vec<DeviceSummary>, Option<ArenaLayout>)> {
     let Some(capacity) = options.device_memory else {
         if !placement::is_placed(model) {
-            return Ok(Vec::new());
+            return Ok((Vec::new(), None));
         }
         let is_large = model.all_nodes().nth(MOST_NODES_TO_PACK_WELL).is_some();
-        let arenas = plan::arena_bytes(model, if is_large { Effort::Quick } else { Effort::Thorough });
-        return Ok(device_summaries(model, &arenas.unwrap_or_default()));
+        let layout = plan::arena_layout(model, if is_large { Effort::Quick } else { Effort::Thorough }).ok();
+        let arenas = layout.as_ref().map(ArenaLayout::bytes).unwrap_or_default();
+        return Ok((device_summaries(model, &arenas), layout));
     };
-    let arenas: BTreeMap<u32, u64> =
-        plan::arena_bytes(model, Effort::Thorough).map_err(|error| match error {
-            Error::Unmet { at, cause } => {
-                Error::unmet(at, format!("`--device-memory` needs every size, and {cause}"))
-            }
-            other => other,
-        })?;
-    let (devices, sizes) = (device_summaries(model, &arenas), Sizes::bounded(model));
+    let layout = plan::arena_layout(model, Effort::Thorough).map_err(|error| match error {
+        Error::Unmet { at, cause } => {
+            Error::unmet(at, format!("`--device-memory` needs every size, and {cause}"))
+        }
+        other => other,
+    })?;
+    let (devices, sizes) = (device_summaries(model, &layout.bytes()), Sizes::bounded(model));
     if let Some(fullest) =
         devices.iter().min_by_key(|&own| Reverse(load(own))).filter(|&own| load(own) > capacity)
     {
@@ -56,7 +56,7 @@ pub(crate) fn measure(
             unbounded.count()
         )
     }));
-    Ok(devices)
+    Ok((devices, Some(layout)))
 }
 
 fn load(device: &DeviceSummary) -> u64 {

@@ -1,11 +1,11 @@
-//! Where a graph narrows, and what no order can change.
+//! What no order can change: the cuts of a graph, and a peak that is forced.
 
 use std::ops::Range;
 
 use super::Timeline;
 
 /// The steps whose task has that step in every order: all before it lead to it, and it to all after.
-pub(super) fn cuts(timeline: &Timeline) -> Vec<usize> {
+pub(super) fn find(timeline: &Timeline) -> Vec<usize> {
     let count = timeline.order().len();
     let mut first_follower = vec![count; count];
     let mut is_cut = vec![false; count];
@@ -25,30 +25,30 @@ pub(super) fn cuts(timeline: &Timeline) -> Vec<usize> {
 }
 
 /// The steps between the cuts on either side of `step`, unless that is a cut itself.
-pub(super) fn piece_around(cuts: &[usize], step: usize, count: usize) -> Option<Range<usize>> {
+pub(super) fn segment_around(cuts: &[usize], step: usize, count: usize) -> Option<Range<usize>> {
     let next = cuts.binary_search(&step).err()?;
     let start = cuts[..next].last().map_or(0, |cut| cut + 1);
     Some(start..cuts.get(next).copied().unwrap_or(count))
 }
 
-/// About `length` steps of `piece` around `step`. The bytes alive at a window's ends cannot change,
+/// About `length` steps of `segment` around `step`. The bytes alive at a window's ends cannot change,
 /// so it ends where they are few.
 pub(super) fn window_around(
     timeline: &Timeline,
     step: usize,
     pool: usize,
     length: usize,
-    piece: &Range<usize>,
+    segment: &Range<usize>,
 ) -> Range<usize> {
-    if piece.len() <= length {
-        return piece.clone();
+    if segment.len() <= length {
+        return segment.clone();
     }
-    let within = |step: usize| step.clamp(piece.start, piece.end);
+    let within = |step: usize| step.clamp(segment.start, segment.end);
     let reach = length / 4..length * 3 / 4;
     let load = |&step: &usize| timeline.before(step)[pool];
     let start = reach.clone().rev().map(|back| within(step.saturating_sub(back))).min_by_key(load);
     let end = reach.rev().map(|ahead| within(step + ahead)).min_by_key(load);
-    start.unwrap_or(piece.start)..end.unwrap_or(piece.end)
+    start.unwrap_or(segment.start)..end.unwrap_or(segment.end)
 }
 
 /// Whether all that is alive while this step runs is alive then in every order.

@@ -1,11 +1,17 @@
 //! The main job: change the interface as asked, run the passes, check the result, and sum it up.
 
+mod device_memory;
+mod job;
+mod placement_file;
+
+pub use job::{RewriteJob, write_page};
+
 use crate::error::{Error, Location, Result};
-use crate::execute::VerifyOptions;
+use crate::execute::{VerifyOptions, WholeFiles};
 use crate::ir::Model;
 use crate::options::RewriteOptions;
 use crate::report::{Snapshot, Summary};
-use crate::{check, device_memory, passes};
+use crate::{check, passes};
 
 impl Model {
     /// Runs the passes, and gives the rewritten model with a summary of what changed.
@@ -14,10 +20,18 @@ impl Model {
     ///
     /// If an option does not suit the model, a memory budget or device size is out of reach, or
     /// [`RewriteOptions::check`] fails.
-    pub fn rewrite(mut self, options: &RewriteOptions) -> Result<(Model, Summary)> {
+    pub fn rewrite(self, options: &RewriteOptions) -> Result<(Model, Summary)> {
+        self.rewrite_for(options, WholeFiles::default())
+    }
+
+    /// `files` tells a check where the original is, and how the result will be saved.
+    fn rewrite_for(mut self, options: &RewriteOptions, mut files: WholeFiles) -> Result<(Model, Summary)> {
         // A model that is cut, or has inputs fixed, can only be compared with one that is too.
         let is_cut =
             !(options.inputs.is_empty() && options.outputs.is_empty() && options.input_values.is_empty());
+        if is_cut {
+            files.original = None;
+        }
         let original = (options.check && !is_cut).then(|| self.clone());
         self.change_interface(options)?;
         let original = original.or_else(|| options.check.then(|| self.clone()));
@@ -25,15 +39,16 @@ impl Model {
         let before = Snapshot::of(&self);
         let mut log = passes::run(&mut self, options)?;
         self.check_promises(options)?;
-        let devices = device_memory::measure(&self, options, &mut log.notes)?;
+        let (devices, layout) = device_memory::measure(&self, options, &mut log.notes)?;
         if let Some(original) = original {
             let how = VerifyOptions {
                 runtime_library: options.runtime_library.clone(),
                 ..VerifyOptions::default()
             };
-            log.notes.extend(original.verify(&self, &how)?.to_string().lines().map(str::to_owned));
+            log.notes
+                .extend(original.verify_files(&self, &how, &files)?.to_string().lines().map(str::to_owned));
         }
-        let summary = Summary::new(before, Snapshot::of(&self), devices, log);
+        let summary = Summary::new(before, Snapshot::of(&self), devices, layout, log);
         Ok((self, summary))
     }
 
@@ -41,16 +56,16 @@ impl Model {
         if options.inline_functions {
             self.inline_functions()?;
         }
-        self.extract(&options.inputs, &options.outputs)?;
+        self.extract(&self.names_in(&options.inputs), &self.names_in(&options.outputs))?;
         if options.freeze_initializers {
             self.freeze_initializers();
         }
         self.set_shapes(&options.shapes)?;
         self.fix_inputs(&options.input_values)?;
-        if !(options.shapes.dims.is_empty() && options.shapes.input_shapes.is_empty()) {
+        if options.shapes.fixes_sizes() {
             self.require_defaults_to_fit()?;
         }
-        options.keep.iter().try_for_each(|name| self.keep(name))
+        self.names_in(&options.keep).iter().try_for_each(|name| self.keep(name))
     }
 
     fn check_promises(&self, options: &RewriteOptions) -> Result<()> {

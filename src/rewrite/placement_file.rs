@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::de::{self, Deserializer, MapAccess, Visitor};
 
 use crate::error::{Error, Location, Result};
+use crate::files;
 use crate::options::RewriteOptions;
 
 const EXAMPLE: &str = r#"{"/encoder/*": 0, "*": 1}"#;
@@ -20,18 +21,14 @@ impl RewriteOptions {
     /// If the file cannot be read, is no such object, or gives one pattern two devices.
     pub fn read_placement(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        let bytes = std::fs::read(path).map_err(|error| Error::io(path, "read", error))?;
-        self.placement = parse(&bytes).map_err(|cause| Error::invalid(Location::file(path), cause))?;
+        self.placement =
+            parse(&files::read_text(path)?).map_err(|cause| Error::invalid(Location::file(path), cause))?;
         Ok(())
     }
 }
 
-fn parse(bytes: &[u8]) -> Result<Vec<(String, u32)>, String> {
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-    if is_malformed || text.contains('\0') {
-        return Err("a placement is JSON text, and this is not UTF-8; save it as UTF-8".to_owned());
-    }
-    let mut json = serde_json::Deserializer::from_str(&text);
+fn parse(text: &str) -> Result<Vec<(String, u32)>, String> {
+    let mut json = serde_json::Deserializer::from_str(text);
     let entries = json.deserialize_map(Entries).and_then(|entries| json.end().map(|()| entries));
     match entries {
         Ok(entries) if entries.is_empty() => Err(format!("the placement is empty; write it like {EXAMPLE}")),
@@ -86,25 +83,27 @@ mod tests {
         let little: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let big: Vec<u8> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
         for bytes in [TEXT.as_bytes(), marked.as_bytes(), &little, &big] {
-            assert_eq!(parse(bytes).unwrap(), [("z/é*".into(), 2), ("a".into(), 1), ("*".into(), 0)]);
+            let (file, mut options) = (tempfile::NamedTempFile::new().unwrap(), RewriteOptions::default());
+            std::fs::write(&file, bytes).unwrap();
+            options.read_placement(&file).unwrap();
+            assert_eq!(options.placement, [("z/é*".into(), 2), ("a".into(), 1), ("*".into(), 0)]);
         }
     }
 
     #[test]
     fn a_fault_is_named() {
-        let cases: [(&[u8], &str); 9] = [
-            (b"{\"a\": 0,\n\"a\": 1}", "\"a\" is given device 0, and then 1 at line 2"),
-            (br#"{"a": -1}"#, "the device of \"a\" must be a whole number from 0, and is -1"),
-            (br#"{"a": 1.5}"#, "and is 1.5"),
-            (br#"{"a": "cuda:0"}"#, "and is \"cuda:0\""),
-            (b"[0, 1]", "expected an object from node-name patterns"),
-            (br#"{"a": 0,}"#, "trailing comma at line 1"),
-            (br#"{"a": 0} {"b": 1}"#, "trailing characters"),
-            (b"{}", "is empty"),
-            (b"{\"\xe9\": 0}", "save it as UTF-8"),
+        let cases = [
+            ("{\"a\": 0,\n\"a\": 1}", "\"a\" is given device 0, and then 1 at line 2"),
+            (r#"{"a": -1}"#, "the device of \"a\" must be a whole number from 0, and is -1"),
+            (r#"{"a": 1.5}"#, "and is 1.5"),
+            (r#"{"a": "cuda:0"}"#, "and is \"cuda:0\""),
+            ("[0, 1]", "expected an object from node-name patterns"),
+            (r#"{"a": 0,}"#, "trailing comma at line 1"),
+            (r#"{"a": 0} {"b": 1}"#, "trailing characters"),
+            ("{}", "is empty"),
         ];
-        for (bytes, expected) in cases {
-            let message = parse(bytes).unwrap_err();
+        for (text, expected) in cases {
+            let message = parse(text).unwrap_err();
             assert!(message.contains(expected), "{message}");
         }
     }

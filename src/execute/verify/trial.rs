@@ -1,0 +1,279 @@
+//! Runs both models on one set of inputs, node by node and as whole files, and judges their outputs.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::compare::{self, Agreement, Tolerance};
+use super::contents::{self, Recipe};
+use super::whole::{Outputs, WholeFile, WholeFiles};
+use super::{Verification, VerifyOptions, shapes};
+use crate::error::{Error, Location, Result};
+use crate::execute::datum::Datum;
+use crate::execute::machine::{Machine, Watcher};
+use crate::execute::runtime::Kernels;
+use crate::execute::{Tensors, feeds, plan_for};
+use crate::ir::{Model, Text, Value};
+use crate::options::ShapeOptions;
+use crate::plan::Program;
+
+/// How many sets of sizes the original is tried on, before the caller is asked for inputs.
+const MOST_TRIES: usize = 8;
+
+pub(super) struct Trial<'m> {
+    original: &'m Model,
+    rewritten: &'m Model,
+    original_file: WholeFile<'m>,
+    rewritten_file: WholeFile<'m>,
+    tolerance: Tolerance,
+    kernels: Kernels,
+}
+
+/// What the original gives.
+pub(super) struct Expected {
+    outputs: Outputs,
+    /// Why it ran only as a whole, if so.
+    stepwise_fault: Option<Error>,
+}
+
+/// An output of the original that the other model does not match.
+struct Difference<'m> {
+    output: &'m Text,
+    how: String,
+}
+
+impl<'m> Trial<'m> {
+    pub fn new(
+        original: &'m Model,
+        rewritten: &'m Model,
+        options: &VerifyOptions,
+        files: &'m WholeFiles,
+    ) -> Result<Self> {
+        Ok(Trial {
+            original,
+            rewritten,
+            original_file: WholeFile::new(original, files.original, files),
+            rewritten_file: WholeFile::new(rewritten, files.rewritten, files),
+            tolerance: Tolerance { relative: options.rtol, absolute: options.atol },
+            kernels: Kernels::load(options.runtime_library.as_deref())?,
+        })
+    }
+
+    fn run_original(&mut self, inputs: &Tensors, watcher: Option<Watcher>) -> Result<Outputs> {
+        let (program, feeds) = (Program::without_arenas(self.original), feeds::bind(self.original, inputs)?);
+        let outputs = Machine::new(&program, &mut self.kernels, false)?.run(feeds, watcher)?;
+        Ok(by_name(self.original, outputs))
+    }
+
+    fn run_rewritten(&mut self, inputs: &Tensors, watcher: Option<Watcher>) -> Result<Outputs> {
+        let (fixed, plan) = plan_for(self.rewritten, inputs)?;
+        let (program, feeds) = (plan.program(&fixed)?, feeds::bind(self.rewritten, inputs)?);
+        let outputs = Machine::new(&program, &mut self.kernels, true)?.run(feeds, watcher)?;
+        Ok(by_name(self.rewritten, outputs))
+    }
+
+    /// The original is at fault only if it does not run as a whole either: a kernel may need a constant operand.
+    pub fn expect(&mut self, inputs: &Tensors) -> Result<Expected> {
+        let fault = match self.run_original(inputs, None) {
+            Ok(outputs) => return Ok(Expected { outputs, stepwise_fault: None }),
+            Err(fault @ Error::Runtime { .. }) => fault,
+            Err(other) => return Err(other),
+        };
+        match self.original_file.run(&self.kernels, inputs)? {
+            Ok(outputs) => Ok(Expected { outputs, stepwise_fault: Some(fault) }),
+            Err(_) => Err(with_cause(fault, |cause| format!("in the original model, {cause}"))),
+        }
+    }
+
+    /// Inputs that the original accepts, and its outputs.
+    pub fn seeded_run(&mut self, given: &ShapeOptions) -> Result<(Tensors, Expected)> {
+        let mut first_error = None;
+        for shapes in shapes::candidates(self.original, self.rewritten, given)?.take(MOST_TRIES) {
+            let mut tried = None;
+            for recipe in [Recipe::Varied, Recipe::Ones] {
+                let inputs = contents::seeded(self.original, &shapes, recipe)?;
+                if tried.replace(inputs.clone()).is_some_and(|tried| tried == inputs) {
+                    continue;
+                }
+                match self.expect(&inputs) {
+                    Ok(expected) => return Ok((inputs, expected)),
+                    Err(error) => _ = first_error.get_or_insert(error),
+                }
+            }
+        }
+        let error = first_error
+            .unwrap_or_else(|| Error::unmet(Location::NOWHERE, "the inputs are too large to make"));
+        let remedy =
+            "If the seeded inputs do not suit the model, set sizes with --dim, or use `verify --inputs`";
+        Err(with_cause(error, |cause| format!("{}. {remedy}", cause.trim_end_matches('.'))))
+    }
+
+    pub fn compare(&mut self, inputs: &Tensors, expected: &Expected) -> Result<Verification> {
+        if let Some(fault) = &expected.stepwise_fault {
+            let actual = self
+                .rewritten_file
+                .run(&self.kernels, inputs)?
+                .map_err(|fault| only_original_runs(&fault))?;
+            let mut verification = self.agreement(&expected.outputs, &actual)?.map_err(|it| it.error(""))?;
+            verification.notes.push(format!(
+                "only whole files were run, without real overwrites, as the original does not run node by node: {fault}"
+            ));
+            return Ok(verification);
+        }
+        let actual = self.run_rewritten(inputs, None)?;
+        let mut verification = match self.agreement(&expected.outputs, &actual)? {
+            Ok(verification) => verification,
+            Err(difference) => {
+                let twin = self.rewritten.main().outputs().find(|twin| twin.name() == difference.output);
+                let origin = twin.map(|twin| self.origin(inputs, twin)).transpose()?.flatten();
+                return Err(difference.error(&origin.unwrap_or_default()));
+            }
+        };
+        verification.notes.push(self.compare_whole(inputs, &expected.outputs)?);
+        Ok(verification)
+    }
+
+    /// Runs the rewritten model's file, and says how that went. The original's is needed only to excuse a fault.
+    fn compare_whole(&mut self, inputs: &Tensors, stepwise: &Outputs) -> Result<String> {
+        const AGREES: &str = "the whole file also loads and agrees in ONNX Runtime, with its default options";
+        let agrees_with_steps = |trial: &Self, whole: &Outputs| -> Result<bool> {
+            let mut expected = stepwise.clone();
+            expected.retain(|name, _| whole.contains_key(name));
+            Ok(trial.agreement(&expected, whole)?.is_ok())
+        };
+        let actual = self.rewritten_file.run(&self.kernels, inputs)?;
+        let opset = self.rewritten.main().opset();
+        match &actual {
+            Ok(actual) if agrees_with_steps(self, actual)? => return Ok(AGREES.to_owned()),
+            Err(_) if opset != self.original.main().opset() && !self.kernels.knows_opset(opset) => {
+                return Ok(format!(
+                    "the whole file was not tried: this ONNX Runtime does not know opset {opset}"
+                ));
+            }
+            _ => {}
+        }
+        let expected = match self.original_file.run(&self.kernels, inputs)? {
+            Ok(expected) => expected,
+            Err(fault) => {
+                return Ok(format!(
+                    "the whole file was not compared: given the original, ONNX Runtime {fault}"
+                ));
+            }
+        };
+        let actual = actual.map_err(|fault| only_original_runs(&fault))?;
+        match self.agreement(&expected, &actual)? {
+            Ok(_) => Ok(AGREES.to_owned()),
+            Err(difference) if agrees_with_steps(self, &expected)? => Err(difference.error(
+                ". That is so only when ONNX Runtime optimizes the whole file, as it does by default",
+            )),
+            Err(_) => Ok("the whole file also runs in ONNX Runtime, but was not compared: the runtime's \
+                          optimizations alone move the original's outputs past the tolerance"
+                .to_owned()),
+        }
+    }
+
+    /// Compares those outputs of the original that `expected` has.
+    fn agreement(
+        &self,
+        expected: &Outputs,
+        actual: &Outputs,
+    ) -> Result<Result<Verification, Difference<'m>>> {
+        let random = compare::random_values(self.original);
+        let mut verification = Verification::default();
+        for output in self.original.main().outputs() {
+            let name = output.name().to_string_lossy();
+            let wrong = |how: &str| Ok(Err(Difference { output: output.name(), how: how.to_owned() }));
+            let Some(expected) = expected.get(&*name) else { continue };
+            let Some(actual) = actual.get(&*name) else { return wrong("of the original is missing") };
+            if random.contains(&output.id()) {
+                let kind =
+                    |datum: &Datum| datum.tensor().map(|tensor| (tensor.element(), tensor.dims().len()));
+                if kind(expected) != kind(actual) {
+                    return wrong("has another type or rank than in the original");
+                }
+                verification.random_outputs.push(name.into_owned());
+                continue;
+            }
+            match self.tolerance.compare(expected, actual)? {
+                Agreement::Close(difference) => {
+                    verification.compared += 1;
+                    verification.largest_difference = verification.largest_difference.max(difference);
+                }
+                Agreement::Differs(how) => return wrong(&how),
+            }
+        }
+        Ok(Ok(verification))
+    }
+
+    /// Runs both again, to find the earliest value with a name in both from which the fault reaches `output`.
+    fn origin(&mut self, inputs: &Tensors, output: Value) -> Result<Option<String>> {
+        let (mut expected, mut verdicts) = (FxHashMap::default(), FxHashMap::default());
+        let suspects: FxHashSet<&Text> = sources(output, |_| true).into_iter().map(Value::name).collect();
+        let mut record = |value: Value, load: &dyn Fn() -> Option<Datum>| {
+            expected.extend(suspects.get(value.name()).and_then(|&name| Some((name, load()?))));
+        };
+        self.run_original(inputs, Some(&mut record))?;
+        let tolerance = self.tolerance;
+        let mut judge = |value: Value, load: &dyn Fn() -> Option<Datum>| {
+            let verdict = expected
+                .remove(value.name())
+                .and_then(|expected| tolerance.compare(&expected, &load()?).ok());
+            verdicts.extend(verdict.map(|verdict| (value.id(), verdict)));
+        };
+        self.run_rewritten(inputs, Some(&mut judge))?;
+        let unexplained =
+            sources(output, |value| !matches!(verdicts.get(&value.id()), Some(Agreement::Close(_))));
+        let differing = unexplained.into_iter().filter_map(|value| match verdicts.get(&value.id())? {
+            Agreement::Differs(how) => Some((value, value.producer()?, how)),
+            Agreement::Close(_) => None,
+        });
+        let first = differing
+            .min_by_key(|(_, producer, _)| producer.position())
+            .filter(|(value, ..)| *value != output);
+        Ok(first.map(|(value, producer, how)| {
+            format!(
+                ". The first value to go wrong is {:?}, a result of {}, which {how}",
+                value.name(),
+                producer.op_type()
+            )
+        }))
+    }
+}
+
+impl Difference<'_> {
+    fn error(&self, more: &str) -> Error {
+        Error::mismatch(Location::NOWHERE, format!("the output {:?} {}{more}", self.output, self.how))
+    }
+}
+
+fn only_original_runs(fault: &str) -> Error {
+    let cause =
+        format!("ONNX Runtime runs the original as a whole file, but given the rewritten model it {fault}");
+    Error::mismatch(Location::NOWHERE, cause)
+}
+
+fn by_name(model: &Model, outputs: Vec<Datum>) -> Outputs {
+    model.main().outputs().map(|output| output.name().to_string_lossy().into_owned()).zip(outputs).collect()
+}
+
+/// The value and those that it is computed from, as far back as `is_followed` allows.
+fn sources<'m>(value: Value<'m>, is_followed: impl Fn(Value) -> bool) -> Vec<Value<'m>> {
+    let (mut found, mut seen, mut done) = (vec![value], FxHashSet::default(), 0);
+    while let Some(&next) = found.get(done) {
+        let reads = next
+            .producer()
+            .filter(|producer| seen.insert(producer.id()))
+            .into_iter()
+            .flat_map(|node| node.reads());
+        found.extend(reads.filter(|&read| is_followed(read)));
+        done += 1;
+    }
+    found
+}
+
+pub(super) fn with_cause(mut error: Error, change: impl FnOnce(&str) -> String) -> Error {
+    if let Error::Runtime { cause, .. } | Error::Unmet { cause, .. } | Error::Mismatch { cause, .. } =
+        &mut error
+    {
+        *cause = change(cause);
+    }
+    error
+}

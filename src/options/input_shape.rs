@@ -1,0 +1,141 @@
+//! Reads the shape of an input in the spellings of this field's tools.
+
+use std::fmt;
+
+const QUOTES: [char; 2] = ['\'', '"'];
+
+/// The sizes that a user gives an input.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct InputShape {
+    /// `None` for the model's only input.
+    pub input: Option<String>,
+    /// `None` for a size that stays open.
+    pub sizes: Vec<Option<u64>>,
+}
+
+impl InputShape {
+    /// Reads one shape, or several with names. A name may hold any character, so the text is read from its
+    /// end: the sizes, then a name that reaches back to the shape before it.
+    pub fn parse_all(text: &str) -> Result<Vec<InputShape>, String> {
+        let mut rest = text.trim().trim_start_matches('{').trim_end_matches('}');
+        let Some((mut head, mut sizes)) = split_off_sizes(rest) else {
+            if rest.is_empty() {
+                return Err("the shape is empty; write it like input:1,3,224,224".to_owned());
+            }
+            return Ok(vec![InputShape { input: None, sizes: parse_sizes(rest)? }]);
+        };
+        let mut shapes = Vec::new();
+        loop {
+            let boundary = end_of_earlier_shape(head);
+            let name = head[boundary.map_or(0, |at| at + 1)..].trim().trim_matches(QUOTES);
+            let input = (!name.is_empty()).then(|| name.to_owned());
+            shapes.push(InputShape { input, sizes: parse_sizes(sizes)? });
+            rest = &head[..boundary.unwrap_or(0)];
+            let Some(earlier) = split_off_sizes(rest) else { break };
+            (head, sizes) = earlier;
+        }
+        shapes.reverse();
+        Ok(shapes)
+    }
+}
+
+/// As it would be typed.
+impl fmt::Display for InputShape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let size = |size: &Option<u64>| size.map_or("-1".to_owned(), |size| size.to_string());
+        write!(f, "[{}]", self.sizes.iter().map(size).collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// What stands before the last sizes, and those. They follow a colon or an equals sign, or a name directly if
+/// they are in brackets.
+fn split_off_sizes(text: &str) -> Option<(&str, &str)> {
+    let mark = text.rfind([':', '=']);
+    let after_mark = mark.map_or(0, |at| at + 1);
+    match text.rfind('[') {
+        Some(bracket) if bracket > after_mark && !text[after_mark..bracket].trim().is_empty() => {
+            Some(text.split_at(bracket))
+        }
+        _ => Some((&text[..mark?], &text[after_mark..])),
+    }
+}
+
+/// The last separator that has a whole shape before it.
+fn end_of_earlier_shape(head: &str) -> Option<usize> {
+    head.rmatch_indices([',', ';', ' ']).map(|(at, _)| at).find(|&at| {
+        let sizes = split_off_sizes(&head[..at]).and_then(|(_, sizes)| parse_sizes(sizes).ok());
+        sizes.is_some_and(|sizes| !sizes.is_empty())
+    })
+}
+
+fn parse_sizes(text: &str) -> Result<Vec<Option<u64>>, String> {
+    let list =
+        text.trim().trim_end_matches([',', ';']).trim_start_matches(['[', '(']).trim_end_matches([']', ')']);
+    let mut sizes = Vec::new();
+    for item in list.trim().split_terminator([',', 'x', 'X', '×', '*']) {
+        let wrong = || {
+            format!(
+                "{:?} is no shape: write each size as a whole number, or as -1 to leave it open",
+                text.trim()
+            )
+        };
+        if item.trim().is_empty() {
+            return Err(wrong());
+        }
+        for word in item.split_whitespace() {
+            let is_open = matches!(word, "-1" | "?") || word.eq_ignore_ascii_case("none");
+            sizes.push(if is_open { None } else { Some(word.parse().map_err(|_| wrong())?) });
+        }
+    }
+    Ok(sizes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> String {
+        let shapes = InputShape::parse_all(text).unwrap();
+        let shown = shapes.iter().map(|shape| format!("{}{shape}", shape.input.as_deref().unwrap_or("_")));
+        shown.collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn each_spelling_gives_its_shape() {
+        let cases: [(&str, &[&str]); 7] = [
+            (
+                "x[1, 3]",
+                &[
+                    "x:1,3",
+                    "x=1,3",
+                    "x:1x3",
+                    "x:1X3",
+                    "x:[1, 3]",
+                    "x = (1, 3)",
+                    "x[1,3]",
+                    "'x':1x3",
+                    " x: 1 3",
+                ],
+            ),
+            ("_[1, 3]", &["1,3", "1x3", "[1, 3]", "(1, 3,)", ":1,3", "1*3"]),
+            ("x[-1, 3]", &["x:-1,3", "x:-1x3", "x:?,3", "x:(None, 3)"]),
+            ("input:0[1, 3]", &["input:0:1,3", "input:0=1,3", "input:0[1,3]"]),
+            (
+                "a[1, 3] b:0[4]",
+                &["a:1x3,b:0:4", "a:1,3 b:0:4", "a=1,3; b:0=4", "a[1,3],b:0[4]", "{'a': [1, 3], 'b:0': [4]}"],
+            ),
+            ("my input[2] a,b[3]", &["my input:2 a,b:3"]),
+            ("x[]", &["x:", "x:[]", "x=()"]),
+        ];
+        for (expected, spellings) in cases {
+            spellings.iter().for_each(|text| assert_eq!(read(text), expected, "{text}"));
+        }
+    }
+
+    #[test]
+    fn what_is_no_shape_is_refused() {
+        for text in ["", "x", "x:1,,3", "x:-2", "x:1.5", "x:batch,3", "x:99999999999999999999"] {
+            assert!(InputShape::parse_all(text).unwrap_err().contains("write"), "{text}");
+        }
+    }
+}
