@@ -4,8 +4,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::error::Result;
 use crate::execute::datum::Datum;
-use crate::ir::{GraphId, Model, Node, Op, Tensor, TensorData, ValueId};
+use crate::ir::{ElementType, GraphId, Model, Node, Op, Tensor, TensorData, Value, ValueId};
 use crate::ops;
+
+/// Some ten steps of an 8-bit range. A wrong fusion is off by far more.
+const COARSE_TOLERANCE: f64 = 0.05;
 
 #[derive(Clone, Copy)]
 pub(super) struct Tolerance {
@@ -21,6 +24,21 @@ pub(super) enum Agreement {
 }
 
 impl Tolerance {
+    /// For a run with the runtime's own fusions. They change last bits, which a model that quantizes or computes
+    /// in 16 bits turns into whole steps.
+    pub fn for_optimized(self, model: &Model) -> Self {
+        let is_half =
+            |value: Value| matches!(value.element(), Some(ElementType::Float16 | ElementType::Bfloat16));
+        let is_coarse = |node: Node| {
+            matches!(node.op(), Op::QuantizeLinear | Op::DynamicQuantizeLinear)
+                || node.outputs().flatten().any(is_half)
+        };
+        if !model.all_nodes().any(is_coarse) {
+            return self;
+        }
+        Tolerance { relative: self.relative.max(COARSE_TOLERANCE), ..self }
+    }
+
     pub fn compare(self, expected: &Datum, actual: &Datum) -> Result<Agreement> {
         let (expected, actual) = (expected.flattened("")?, actual.flattened("")?);
         if expected.len() != actual.len() {

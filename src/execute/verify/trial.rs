@@ -112,14 +112,16 @@ impl<'m> Trial<'m> {
                 .rewritten_file
                 .run(&self.kernels, inputs)?
                 .map_err(|fault| only_original_runs(&fault))?;
-            let mut verification = self.agreement(&expected.outputs, &actual)?.map_err(|it| it.error(""))?;
+            let mut verification = self
+                .agreement(&expected.outputs, &actual, self.tolerance.for_optimized(self.rewritten))?
+                .map_err(|it| it.error(""))?;
             verification.notes.push(format!(
                 "only whole files were run, without real overwrites, as the original does not run node by node: {fault}"
             ));
             return Ok(verification);
         }
         let actual = self.run_rewritten(inputs, None)?;
-        let mut verification = match self.agreement(&expected.outputs, &actual)? {
+        let mut verification = match self.agreement(&expected.outputs, &actual, self.tolerance)? {
             Ok(verification) => verification,
             Err(difference) => {
                 let twin = self.rewritten.main().outputs().find(|twin| twin.name() == difference.output);
@@ -134,10 +136,11 @@ impl<'m> Trial<'m> {
     /// Runs the rewritten model's file, and says how that went. The original's is needed only to excuse a fault.
     fn compare_whole(&mut self, inputs: &Tensors, stepwise: &Outputs) -> Result<String> {
         const AGREES: &str = "the whole file also loads and agrees in ONNX Runtime, with its default options";
+        let tolerance = self.tolerance.for_optimized(self.rewritten);
         let agrees_with_steps = |trial: &Self, whole: &Outputs| -> Result<bool> {
             let mut expected = stepwise.clone();
             expected.retain(|name, _| whole.contains_key(name));
-            Ok(trial.agreement(&expected, whole)?.is_ok())
+            Ok(trial.agreement(&expected, whole, tolerance)?.is_ok())
         };
         let actual = self.rewritten_file.run(&self.kernels, inputs)?;
         let opset = self.rewritten.main().opset();
@@ -159,7 +162,7 @@ impl<'m> Trial<'m> {
             }
         };
         let actual = actual.map_err(|fault| only_original_runs(&fault))?;
-        match self.agreement(&expected, &actual)? {
+        match self.agreement(&expected, &actual, tolerance)? {
             Ok(_) => Ok(AGREES.to_owned()),
             Err(difference) if agrees_with_steps(self, &expected)? => Err(difference.error(
                 ". That is so only when ONNX Runtime optimizes the whole file, as it does by default",
@@ -175,6 +178,7 @@ impl<'m> Trial<'m> {
         &self,
         expected: &Outputs,
         actual: &Outputs,
+        tolerance: Tolerance,
     ) -> Result<Result<Verification, Difference<'m>>> {
         let random = compare::random_values(self.original);
         let mut verification = Verification::default();
@@ -192,7 +196,7 @@ impl<'m> Trial<'m> {
                 verification.random_outputs.push(name.into_owned());
                 continue;
             }
-            match self.tolerance.compare(expected, actual)? {
+            match tolerance.compare(expected, actual)? {
                 Agreement::Close(difference) => {
                     verification.compared += 1;
                     verification.largest_difference = verification.largest_difference.max(difference);
