@@ -7,13 +7,13 @@ It prints a Markdown table. Run it on a quiet Linux machine.
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
+from stopwatch import fastest
 
 import onnx
 
@@ -25,15 +25,6 @@ MODELS = {
 }
 # onnxsim imports PyTorch if it is there, which is no part of its work.
 ONNXSIM = "import sys; sys.modules['torch'] = None; import onnxsim; onnxsim.main()"
-# A child inherits its parent's peak memory, so a bare interpreter starts each tool.
-STOPWATCH = """
-import os, sys, time
-start = time.perf_counter()
-quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-print(time.perf_counter() - start, usage.ru_maxrss / 1024)
-sys.exit(status != 0)
-"""
 
 
 @dataclass(frozen=True)
@@ -56,12 +47,10 @@ def measure(tool: list[str], source: str, runs: int) -> Cost | None:
     """The fastest of several runs, or None if the tool fails."""
     with tempfile.TemporaryDirectory() as scratch:
         target = Path(scratch, "out.onnx")
-        command = [sys.executable, "-I", "-S", "-c", STOPWATCH, *tool, source, str(target)]
-        results = [subprocess.run(command, capture_output=True, text=True, check=False) for _ in range(runs)]
-        if any(result.returncode for result in results):
+        cost = fastest([*tool, source, str(target)], runs)
+        if cost is None:
             return None
-        seconds, mebibytes = min(tuple(map(float, result.stdout.split())) for result in results)
-        return Cost(seconds, mebibytes, count_nodes(onnx.load(target, load_external_data=False).graph))
+        return Cost(*cost, count_nodes(onnx.load(target, load_external_data=False).graph))
 
 
 def main() -> None:

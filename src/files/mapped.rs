@@ -9,24 +9,28 @@ use bytes::Bytes;
 use memmap2::Mmap;
 
 use crate::error::{Error, Result};
-use crate::ir::{Blob, FileRange};
+use crate::ir::{Blob, FileRange, MappedFile};
 
 /// A smaller file is read whole, which spares a mapping and a descriptor.
 const LEAST_MAPPED: u64 = 64 << 10;
 /// A pipe cannot be mapped, and might never end.
 const MOST_PIPED: u64 = 2 << 30;
-const PIECE_BYTES: usize = 256 << 10;
 
 pub(crate) struct Mapped {
     pub bytes: Bytes,
-    /// The file behind the bytes, unless they are in memory or it has been closed.
+    /// What is behind the bytes, unless they are in memory.
+    backing: Option<Arc<Backing>>,
+}
+
+struct Backing {
+    mapping: Arc<Mmap>,
+    /// Absent where a model has too many files to keep open.
     file: Option<Arc<File>>,
-    mapping: Option<Arc<Mmap>>,
 }
 
 impl From<Bytes> for Mapped {
     fn from(bytes: Bytes) -> Self {
-        Mapped { bytes, file: None, mapping: None }
+        Mapped { bytes, backing: None }
     }
 }
 
@@ -52,28 +56,58 @@ impl Mapped {
         // program writes to the file meanwhile is a documented condition of `Model::load`.
         let mapping = Arc::new(unsafe { Mmap::map(&file)? });
         let bytes = Bytes::from_owner(SharedMapping(mapping.clone()));
-        Ok(Mapped { bytes, file: Some(Arc::new(file)), mapping: Some(mapping) })
+        Ok(Mapped { bytes, backing: Some(Arc::new(Backing { mapping, file: Some(Arc::new(file)) })) })
     }
 
     pub fn is_open(&self) -> bool {
-        self.file.is_some()
+        self.backing.as_ref().is_some_and(|backing| backing.file.is_some())
     }
 
     /// Gives the descriptor back. The bytes stay valid.
     pub fn close(&mut self) {
-        self.file = None;
+        if let Some(backing) = &mut self.backing {
+            *backing = Arc::new(Backing { mapping: backing.mapping.clone(), file: None });
+        }
     }
 
     /// The file and the offset in it, if `part` is a slice of the mapping.
     pub fn locate(&self, part: &[u8]) -> Option<(&Arc<File>, u64)> {
-        let file = self.file.as_ref().filter(|_| self.bytes.as_ptr_range().contains(&part.as_ptr()))?;
-        Some((file, (part.as_ptr().addr() - self.bytes.as_ptr().addr()) as u64))
+        self.backing.as_ref()?.locate(part)
     }
 
     pub fn blob(&self, bytes: Bytes) -> Blob {
-        let origin = self.locate(&bytes).map(|(file, offset)| FileRange { file: file.clone(), offset });
-        let is_mapped = self.bytes.as_ptr_range().contains(&bytes.as_ptr());
-        Blob { mapping: self.mapping.clone().filter(|_| is_mapped), bytes, origin }
+        match &self.backing {
+            Some(backing) if backing.holds(&bytes) => Blob::Mapped(bytes, backing.clone()),
+            _ => Blob::Memory(bytes),
+        }
+    }
+}
+
+impl Backing {
+    fn holds(&self, part: &[u8]) -> bool {
+        self.mapping.as_ptr_range().contains(&part.as_ptr())
+    }
+
+    fn locate(&self, part: &[u8]) -> Option<(&Arc<File>, u64)> {
+        if !self.holds(part) {
+            return None;
+        }
+        Some((self.file.as_ref()?, (part.as_ptr().addr() - self.mapping.as_ptr().addr()) as u64))
+    }
+}
+
+impl MappedFile for Backing {
+    fn read(&self, part: &[u8], target: &mut [u8]) -> io::Result<()> {
+        if let Some((file, offset)) = self.locate(part) {
+            return read_at(file, target, offset);
+        }
+        target.copy_from_slice(part);
+        release(&self.mapping);
+        Ok(())
+    }
+
+    fn range(&self, part: &[u8]) -> Option<FileRange> {
+        self.locate(part).map(|(file, offset)| FileRange { file: file.clone(), offset })
     }
 }
 
@@ -83,22 +117,6 @@ impl AsRef<[u8]> for SharedMapping {
     fn as_ref(&self) -> &[u8] {
         &self.0
     }
-}
-
-/// Gives `take` the blob's bytes piece by piece, so that those of a file do not stay in memory.
-pub(crate) fn read_in_pieces(blob: &Blob, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
-    let mut buffer = Vec::new();
-    for (index, piece) in blob.bytes.chunks(PIECE_BYTES).enumerate() {
-        if let Some(FileRange { file, offset }) = &blob.origin {
-            buffer.resize(piece.len(), 0);
-            read_at(file, &mut buffer, offset + (index * PIECE_BYTES) as u64)?;
-            take(&buffer)?;
-        } else {
-            take(piece)?;
-            blob.mapping.iter().for_each(|mapping| release(mapping));
-        }
-    }
-    Ok(())
 }
 
 /// Drops the mapping's pages from resident memory. They come back from the file when touched.

@@ -11,6 +11,6 @@ mod text;
 
 pub(crate) use kind::foreign_kind;
 pub(crate) use lock::FolderLock;
-pub(crate) use mapped::{Mapped, read_at, read_in_pieces};
+pub(crate) use mapped::{Mapped, read_at};
 pub(crate) use replace::{Replacement, folder_of, replace, sync_folder_of};
 pub(crate) use text::read_text;

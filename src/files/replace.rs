@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
-use super::{read_in_pieces, system};
+use super::system;
 use crate::error::{Error, Result};
 use crate::ir::Blob;
 
@@ -75,13 +75,15 @@ impl Replacement {
 
     /// Appends the bytes. Those of a file are copied from the file, and do not stay in memory.
     pub fn write_blob(&mut self, blob: &Blob) -> io::Result<()> {
-        if let Some(range) = blob.origin.as_ref().filter(|_| blob.bytes.len() >= LEAST_KERNEL_COPY) {
+        if blob.len() >= LEAST_KERNEL_COPY
+            && let Some(range) = blob.origin()
+        {
             self.file.flush()?;
-            if system::copy_in_kernel(range, blob.bytes.len(), self.file.get_ref())? {
+            if system::copy_in_kernel(&range, blob.len(), self.file.get_ref())? {
                 return Ok(());
             }
         }
-        read_in_pieces(blob, |piece| self.write_all(piece))
+        blob.stream(|piece| self.write_all(piece))
     }
 
     /// Gets all that was written onto the disk. Where several files change together, do this for each

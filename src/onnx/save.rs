@@ -10,7 +10,7 @@ use super::lower::{Lowered, Weights, lower};
 use super::text::{is_text_path, to_text};
 use super::wire::{Chunk, Writer};
 use crate::error::{Error, Location, Result};
-use crate::files::{FolderLock, Replacement, folder_of, read_in_pieces, replace, sync_folder_of};
+use crate::files::{FolderLock, Replacement, folder_of, replace, sync_folder_of};
 use crate::ir::{Blob, Model};
 
 /// Protobuf readers refuse a longer message.
@@ -148,7 +148,7 @@ fn with_model(mut file: Replacement, model: &Writer) -> Result<Replacement> {
 
 /// Each blob, after the number of bytes that pad the one before it.
 fn padded(blobs: &[(u64, Blob)]) -> impl Iterator<Item = (usize, &Blob)> {
-    let ends = std::iter::once(0).chain(blobs.iter().map(|(offset, blob)| offset + blob.bytes.len() as u64));
+    let ends = std::iter::once(0).chain(blobs.iter().map(|(offset, blob)| offset + blob.len() as u64));
     blobs.iter().zip(ends).map(|((offset, blob), end)| ((offset - end) as usize, blob))
 }
 
@@ -160,7 +160,7 @@ fn write_data(file: &mut Replacement, blobs: &[(u64, Blob)]) -> io::Result<()> {
 
 /// Whether the path is a regular file with just what [`write_data`] would write.
 fn holds(path: &Path, blobs: &[(u64, Blob)]) -> bool {
-    let size = blobs.last().map_or(0, |(offset, blob)| offset + blob.bytes.len() as u64);
+    let size = blobs.last().map_or(0, |(offset, blob)| offset + blob.len() as u64);
     let has_size = fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && file.len() == size);
     let Some(Ok(mut file)) = has_size.then(|| fs::File::open(path)) else { return false };
     let mut held = Vec::new();
@@ -169,7 +169,6 @@ fn holds(path: &Path, blobs: &[(u64, Blob)]) -> bool {
         io::Read::read_exact(&mut file, &mut held)?;
         if held == piece { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) }
     };
-    padded(blobs).all(|(padding, blob)| {
-        compare(&vec![0; padding]).and_then(|()| read_in_pieces(blob, &mut compare)).is_ok()
-    })
+    padded(blobs)
+        .all(|(padding, blob)| compare(&vec![0; padding]).and_then(|()| blob.stream(&mut compare)).is_ok())
 }

@@ -4,7 +4,7 @@ use super::Call;
 use super::info::{Kernel, OpInfo, Slots};
 use super::kernels::{self, Wanted};
 use super::rules::create::shape_range;
-use crate::ir::{Contents, Dim, ElementType, Facts, Op, Tensor, Type};
+use crate::ir::{Contents, Dim, ElementType, Facts, Op, Tensor, Type, strided};
 
 /// Results with more elements are left to the `fold` pass.
 const LARGEST_RESULT: u64 = 64;
@@ -116,7 +116,7 @@ fn moved(kernel: Kernel, slots: Slots, call: &Call, wanted: &[Wanted]) -> Option
 fn each(rule: fn(&Call, &[&Dim]) -> Option<Dim>, call: &Call, wanted: &Wanted) -> Option<Vec<Dim>> {
     let spread = |slot: usize| {
         let elements = operand(call, slot)?;
-        let places = kernels::broadcast_places(&call.input(slot)?.ty.fixed_shape()?, &wanted.dims)?;
+        let places = strided::broadcast_places(&call.input(slot)?.ty.fixed_shape()?, &wanted.dims)?;
         places.into_iter().map(|place| elements.get(place).cloned()).collect::<Option<Vec<Dim>>>()
     };
     let operands: Vec<Vec<Dim>> = (0..call.inputs.len()).map(spread).collect::<Option<_>>()?;

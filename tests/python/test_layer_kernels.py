@@ -8,8 +8,8 @@ import zlib
 import numpy as np
 import pytest
 from operator_cases import NUMBERS, Case, Draw, longs, window
-from test_operators import CASES_EACH, REFUSALS, described, model_of
 from support import onnxprep, run
+from test_operators import CASES_EACH, REFUSALS, described, model_of
 
 import onnx
 from onnx import numpy_helper

@@ -71,7 +71,7 @@ impl Tensors<'_> {
         } else {
             let size = element.bytes_for(count).ok_or_else(|| format!("its shape {dims:?} is too large"))?;
             let blob = self.blob(element, size, proto, packed)?;
-            let held = blob.bytes.len();
+            let held = blob.len();
             (TensorData::Raw(blob), size, held, "bytes")
         };
         Tensor::from_data(element, &dims, data).ok_or_else(|| {

@@ -60,12 +60,11 @@ impl Lowerer<'_> {
 
     fn external(&mut self, blob: &Blob, location: &[u8]) {
         use field::tensor::*;
-        let end = self.external.last().map_or(0, |(offset, last)| offset + last.bytes.len() as u64);
-        let offset =
-            end.next_multiple_of(if blob.bytes.len() >= LEAST_PAGED_BYTES { PAGE } else { ALIGNMENT });
+        let end = self.external.last().map_or(0, |(offset, last)| offset + last.len() as u64);
+        let offset = end.next_multiple_of(if blob.len() >= LEAST_PAGED_BYTES { PAGE } else { ALIGNMENT });
         write_entry(&mut self.out, EXTERNAL_DATA, b"location", location);
         write_entry(&mut self.out, EXTERNAL_DATA, b"offset", offset.to_string().as_bytes());
-        write_entry(&mut self.out, EXTERNAL_DATA, b"length", blob.bytes.len().to_string().as_bytes());
+        write_entry(&mut self.out, EXTERNAL_DATA, b"length", blob.len().to_string().as_bytes());
         self.out.int(DATA_LOCATION, DataLocation::External as i32);
         self.external.push((offset, blob.clone()));
     }

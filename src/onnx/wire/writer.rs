@@ -61,12 +61,14 @@ impl Writer {
     }
 
     pub fn blob(&mut self, field: u32, blob: &Blob) {
-        if blob.origin.is_none() && blob.bytes.len() < LEAST_DEFERRED {
-            return self.bytes(field, &blob.bytes);
+        if let Blob::Memory(bytes) = blob
+            && bytes.len() < LEAST_DEFERRED
+        {
+            return self.bytes(field, bytes);
         }
-        self.head(field, blob.bytes.len());
+        self.head(field, blob.len());
         self.blobs.push((self.bytes.len(), blob.clone()));
-        self.blob_bytes += blob.bytes.len() as u64;
+        self.blob_bytes += blob.len() as u64;
     }
 
     fn head(&mut self, field: u32, length: usize) {
@@ -112,10 +114,13 @@ impl Writer {
         if self.blobs.is_empty() {
             return self.bytes;
         }
-        let slices = self.chunks().map(|chunk| match chunk {
-            Chunk::Bytes(bytes) => bytes,
-            Chunk::Blob(blob) => &blob.bytes,
-        });
-        slices.collect::<Vec<_>>().concat()
+        let mut whole = Vec::with_capacity(self.len() as usize);
+        for chunk in self.chunks() {
+            match chunk {
+                Chunk::Bytes(bytes) => whole.extend_from_slice(bytes),
+                Chunk::Blob(blob) => blob.append_to(&mut whole),
+            }
+        }
+        whole
     }
 }

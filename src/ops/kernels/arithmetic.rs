@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::number::Number;
-use super::strided::{self, Axis, places};
 use super::{MOST_WORK, Operand, Wanted, constants};
+use crate::ir::strided::{self, Axis, places};
 use crate::ir::{ElementType, Op, Tensor};
 use crate::ops::Call;
 
@@ -17,7 +17,7 @@ pub(super) type Binary<N> = fn(N, N) -> Option<N>;
 fn spread<'a>(input: &'a Tensor, wanted: &Wanted) -> Option<Cow<'a, [u8]>> {
     let (operand, axes) = (Operand::of(input)?, strided::broadcast(input.dims(), &wanted.dims)?);
     let is_whole = input.count() as usize == wanted.count();
-    Some(if is_whole { operand.bytes.into() } else { strided::copy(operand, 0, &axes).into() })
+    Some(if is_whole { operand.bytes.into() } else { operand.copy(0, &axes).into() })
 }
 
 /// Computes each output element from the inputs' elements at its index.

@@ -78,13 +78,17 @@ pub fn one_hot(call: &Call, wanted: &Wanted) -> Option<Tensor> {
 
 /// `HannWindow`, `HammingWindow` and `BlackmanWindow`.
 pub fn cosine_window(call: &Call, wanted: &Wanted) -> Option<Tensor> {
+    /// The first opset in which a `HammingWindow` has `alpha` and `beta`, with other defaults than before.
+    const STATES_COEFFICIENTS: i64 = 29;
+    let stated = |name: &str, default: f32| f64::from(call.attributes.float(name).unwrap_or(default));
     let period = wanted.count() - usize::from(call.int("periodic", 1) == 0);
     if period == 0 || !wanted.element.is_float() {
         return None;
     }
     let [level, first, second] = match call.op {
         Op::HannWindow => [0.5, 0.5, 0.0],
-        Op::HammingWindow => [25.0 / 46.0, 21.0 / 46.0, 0.0],
+        Op::HammingWindow if call.opset < STATES_COEFFICIENTS => [25.0 / 46.0, 21.0 / 46.0, 0.0],
+        Op::HammingWindow => [stated("alpha", 0.54), stated("beta", 0.46), 0.0],
         _ => [0.42, 0.5, 0.08],
     };
     let at = |index: usize| {

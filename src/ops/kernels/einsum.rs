@@ -8,9 +8,9 @@
 use std::collections::BTreeMap;
 
 use super::number::{Number, holds};
-use super::strided::{Axis, places, row_major};
 use super::{MOST_WORK, Wanted, constants};
 use crate::ir::Tensor;
+use crate::ir::strided::{Axis, places, row_major};
 use crate::ops::Call;
 
 /// A partial product may be as large as this, or as the inputs and the output together.

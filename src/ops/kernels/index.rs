@@ -1,8 +1,9 @@
 //! Kernels that pick or replace elements by their index.
 
 use super::number::Number;
-use super::strided::{self, Axis, places, row_major};
+use super::recipes::Sliced;
 use super::{MOST_WORK, Operand, Wanted, arithmetic, around, product};
+use crate::ir::strided::{Axis, places, row_major};
 use crate::ir::{Op, Tensor};
 use crate::ops::{Call, axis_in};
 
@@ -18,12 +19,27 @@ fn picked(
 }
 
 pub fn gather(call: &Call, wanted: &Wanted) -> Option<Tensor> {
-    let data = Operand::at(call, 0)?;
-    let (outer, size, inner) = around(data.dims, call.axis(0)?);
+    let (data, axis) = (call.constant(0)?, call.axis(0)?);
+    let (outer, size, inner) = around(data.dims(), axis);
     let indices: Vec<usize> =
         call.constant(1)?.ints()?.into_iter().map(|index| axis_in(index, size)).collect::<Option<_>>()?;
+    if data.is_large()
+        && let Some(step) = common_step(&indices)
+    {
+        let dims = [outer, indices.len(), inner].map(|size| size as u64);
+        let rows = data.reshaped(&[outer, size, inner].map(|size| size as u64))?;
+        let sliced = Sliced::along(1, dims.len(), *indices.first()?, step);
+        return Tensor::from_recipe(wanted.element, &dims, vec![rows], sliced)?.reshaped(&wanted.dims);
+    }
     let runs = (0..outer).flat_map(|row| indices.iter().map(move |index| (row * size + index) * inner));
-    picked(data, runs, inner, wanted)
+    picked(Operand::of(data)?, runs, inner, wanted)
+}
+
+/// The step of the slice that takes these indices, if one does.
+fn common_step(indices: &[usize]) -> Option<isize> {
+    let mut steps = indices.windows(2).map(|pair| pair[1] as isize - pair[0] as isize);
+    let first = steps.next().unwrap_or(1);
+    (first != 0 && steps.all(|step| step == first)).then_some(first)
 }
 
 /// The element of input 0 that each index of `GatherElements` or `ScatterElements` names.
@@ -201,7 +217,7 @@ pub fn pad(call: &Call, wanted: &Wanted) -> Option<Tensor> {
         axis.length -= front + back;
         first += front * axis.stride as usize;
     }
-    let (fill, mut bytes) = (fill_of(call, wanted)?, strided::copy(input, first, &kept));
+    let (fill, mut bytes) = (fill_of(call, wanted)?, input.copy(first, &kept));
     let mut inner = input.width;
     for (index, (axis, &(before, after))) in kept.iter().zip(&amounts).enumerate().rev() {
         let (size, before, after) = (axis.length as i64, before.max(0), after.max(0));

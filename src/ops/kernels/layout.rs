@@ -1,7 +1,8 @@
 //! Kernels that rearrange, cut and join tensors. They copy bytes, whatever the elements are.
 
-use super::strided::{self, Axis, row_major};
-use super::{Operand, Wanted, around, product};
+use super::recipes::{Joined, Sliced, Transposed};
+use super::{Operand, Wanted, constants, product};
+use crate::ir::strided::{self, Axis, row_major};
 use crate::ir::{Op, Tensor};
 use crate::ops::Call;
 
@@ -10,28 +11,23 @@ pub fn reshape(call: &Call, wanted: &Wanted) -> Option<Tensor> {
 }
 
 pub fn transpose(call: &Call, wanted: &Wanted) -> Option<Tensor> {
-    let input = Operand::at(call, 0)?;
-    let stored = row_major(input.dims);
-    let axes: Vec<Axis> = call.permutation()?.into_iter().map(|axis| stored[axis]).collect();
-    wanted.of_bytes(strided::copy(input, 0, &axes))
+    wanted.of_recipe(&[call.constant(0)?], Transposed(call.permutation()?))
 }
 
 pub fn slice(call: &Call, wanted: &Wanted) -> Option<Tensor> {
-    let input = Operand::at(call, 0)?;
-    let (mut first, mut axes) = (0, row_major(input.dims));
+    let mut walks = vec![(0, 1); wanted.dims.len()];
     for slice in call.slice_axes()? {
-        let (range, axis) = (slice.range(&call.shape(0)?[slice.axis]), &mut axes[slice.axis]);
-        first += range.first.size()? as usize * axis.stride as usize;
-        axis.length = range.count.size()? as usize;
-        axis.stride *= if axis.length > 1 { slice.step as isize } else { 1 };
+        let range = slice.range(&call.shape(0)?[slice.axis]);
+        let step = if range.count.size()? > 1 { slice.step as isize } else { 1 };
+        walks[slice.axis] = (range.first.size()? as usize, step);
     }
-    wanted.of_bytes(strided::copy(input, first, &axes))
+    wanted.of_recipe(&[call.constant(0)?], Sliced(walks))
 }
 
 pub fn expand(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     let input = Operand::at(call, 0)?;
     call.constant(1)?;
-    wanted.of_bytes(strided::copy(input, 0, &strided::broadcast(input.dims, &wanted.dims)?))
+    wanted.of_bytes(input.copy(0, &strided::broadcast(input.dims, &wanted.dims)?))
 }
 
 pub fn tile(call: &Call, wanted: &Wanted) -> Option<Tensor> {
@@ -39,34 +35,23 @@ pub fn tile(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     let repeated =
         |(axis, &total): (Axis, &u64)| [Axis { length: total as usize / axis.length, stride: 0 }, axis];
     let axes: Vec<Axis> = row_major(input.dims).into_iter().zip(&wanted.dims).flat_map(repeated).collect();
-    wanted.of_bytes(strided::copy(input, 0, &axes))
+    wanted.of_bytes(input.copy(0, &axes))
 }
 
 pub fn concat(call: &Call, wanted: &Wanted) -> Option<Tensor> {
-    let mut pieces: Vec<Operand> =
-        (0..call.inputs.len()).map(|slot| Operand::at(call, slot)).collect::<Option<_>>()?;
-    pieces.retain(|piece| !piece.bytes.is_empty());
-    let rows = product(&wanted.dims[..call.axis(0)?]);
-    let mut bytes = Vec::with_capacity(wanted.bytes()? as usize);
-    for row in 0..rows {
-        for piece in &pieces {
-            let length = piece.bytes.len() / rows;
-            bytes.extend_from_slice(&piece.bytes[row * length..][..length]);
-        }
-    }
-    wanted.of_bytes(bytes)
+    let mut parts = constants(call)?;
+    parts.retain(|part| part.count() > 0);
+    wanted.of_recipe(&parts, Joined(call.axis(0)?))
 }
 
 pub fn split(call: &Call, outputs: &[Wanted]) -> Option<Vec<Tensor>> {
-    let (input, axis) = (Operand::at(call, 0)?, call.axis(0)?);
-    let (mut axes, mut first, (_, _, inner)) = (row_major(input.dims), 0, around(input.dims, axis));
-    let piece = |wanted: &Wanted| {
-        axes[axis].length = wanted.dims[axis] as usize;
-        let bytes = strided::copy(input, first, &axes);
-        first += axes[axis].length * inner;
-        wanted.of_bytes(bytes)
+    let (input, axis, mut first) = (call.constant(0)?, call.axis(0)?, 0);
+    let part = |wanted: &Wanted| {
+        let sliced = Sliced::along(axis, wanted.dims.len(), first, 1);
+        first += wanted.dims[axis] as usize;
+        wanted.of_recipe(&[input], sliced)
     };
-    outputs.iter().map(piece).collect()
+    outputs.iter().map(part).collect()
 }
 
 /// `DepthToSpace` and `SpaceToDepth`: a transposition, once the blocks have axes of their own.
@@ -88,5 +73,5 @@ pub fn move_blocks(call: &Call, wanted: &Wanted) -> Option<Tensor> {
         return None;
     }
     let stored = row_major(&dims);
-    wanted.of_bytes(strided::copy(input, 0, &order.map(|axis| stored[axis])))
+    wanted.of_bytes(input.copy(0, &order.map(|axis| stored[axis])))
 }

@@ -1,9 +1,9 @@
 //! Kernels for matrix products.
 
 use super::number::Number;
-use super::strided::{self, Axis, broadcast_places, row_major};
 use super::{Operand, Wanted, within_work};
 use crate::ir::Tensor;
+use crate::ir::strided::{self, Axis, broadcast_places, row_major};
 use crate::ops::Call;
 
 /// Appends the product of two row-major matrices.
@@ -67,7 +67,7 @@ pub fn gemm(call: &Call, wanted: &Wanted) -> Option<Tensor> {
 fn scaled<N: Number>(call: &Call, wanted: &Wanted, [alpha, beta]: [N; 2]) -> Option<Tensor> {
     let read = |input: &Tensor, axes: &[Axis]| {
         let mut numbers = Vec::new();
-        N::read(&strided::copy(Operand::of(input)?, 0, axes), input.element(), &mut numbers).map(|()| numbers)
+        N::read(&Operand::of(input)?.copy(0, axes), input.element(), &mut numbers).map(|()| numbers)
     };
     let oriented = |slot: usize, flag: &str| {
         let mut axes = row_major(call.constant(slot)?.dims());

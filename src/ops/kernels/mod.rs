@@ -10,19 +10,20 @@ pub(super) mod layout;
 pub(super) mod math;
 pub(super) mod matrix;
 mod number;
+mod recipes;
 pub(super) mod reduce;
 pub(super) mod resize;
 pub(super) mod rows;
-mod strided;
 pub(super) mod window;
 
 pub(super) use number::holds;
-pub(super) use strided::broadcast_places;
 
 use super::Call;
 use super::info::Kernel;
-use crate::ir::{ElementType, Tensor, Type};
+use crate::ir::strided::{self, Axis};
+use crate::ir::{ElementType, Recipe, Tensor, Type};
 use number::Number;
+use recipes::Elementwise;
 
 /// No kernel takes on more operations than this.
 const MOST_WORK: u64 = 1 << 30;
@@ -51,6 +52,10 @@ impl Wanted {
         Tensor::from_bytes(self.element, &self.dims, bytes.into())
     }
 
+    fn of_recipe(&self, sources: &[&Tensor], recipe: impl Recipe) -> Option<Tensor> {
+        Tensor::from_recipe(self.element, &self.dims, sources.iter().copied().cloned().collect(), recipe)
+    }
+
     pub fn of_numbers<N: Number>(&self, numbers: &[N]) -> Option<Tensor> {
         let mut bytes = Vec::new();
         N::write(numbers, self.element, &mut bytes)?;
@@ -67,6 +72,7 @@ pub(super) fn run(kernel: Kernel, call: &Call, types: &[Type], most_bytes: u64) 
         Kernel::One(kernel) => match only().filter(fits)? {
             // Nothing is computed, however long the other axes are.
             empty if empty.count() == 0 => empty.of_bytes(Vec::new()),
+            wanted if Elementwise::suits(call, &wanted) => Elementwise::tensor(kernel, call, &wanted),
             wanted => kernel(call, &wanted),
         },
         Kernel::Sizing(kernel) => kernel(call, most_bytes).filter(|_| types.len() == 1),
@@ -121,6 +127,11 @@ impl<'a> Operand<'a> {
 
     fn at(call: &Call<'a>, slot: usize) -> Option<Self> {
         Self::of(call.constant(slot)?)
+    }
+
+    /// The bytes of the elements that the axes visit, from element number `first` on.
+    fn copy(self, first: usize, axes: &[Axis]) -> Vec<u8> {
+        strided::copy(self.bytes, self.width, first, axes)
     }
 
     /// The bytes of `count` elements, from element number `first` on.

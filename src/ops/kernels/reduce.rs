@@ -2,8 +2,8 @@
 
 use super::arithmetic::{on_floats, on_integers};
 use super::number::{Number, holds, values_of};
-use super::strided::{self, Axis, row_major};
 use super::{Operand, Wanted, around};
+use crate::ir::strided::{Axis, row_major};
 use crate::ir::{ElementType, Op, Tensor};
 use crate::ops::{Call, axis_in};
 
@@ -17,7 +17,7 @@ fn by_rows<N: Number, M: Number>(
     let stored = row_major(input.dims());
     let kept = (0..stored.len()).filter(|axis| !axes.contains(axis));
     let order: Vec<Axis> = kept.chain(axes.iter().copied()).map(|axis| stored[axis]).collect();
-    let bytes = strided::copy(Operand::of(input)?, 0, &order);
+    let bytes = Operand::of(input)?.copy(0, &order);
     let (length, mut row) = (bytes.len() / wanted.count(), Vec::new());
     let result = |index: usize| {
         row.clear();

@@ -1,7 +1,7 @@
 //! Kernels that work on each row along some axes: normalizations, the `Softmax` family, and global pools.
 
-use super::strided::{Axis, broadcast, places, row_major};
 use super::{Wanted, finite, within_work};
+use crate::ir::strided::{Axis, broadcast, places, row_major};
 use crate::ir::{ElementType, Op, Tensor};
 use crate::ops::{Call, axis_in};
 
@@ -246,6 +246,8 @@ pub fn softmax(call: &Call, wanted: &Wanted) -> Option<Tensor> {
         let total: f64 = row.iter().map(|x| libm::exp(x - largest)).sum();
         match call.op {
             Op::Softmax => row.iter_mut().for_each(|x| *x = libm::exp(*x - largest) / total),
+            // In single precision the other terms vanish, so runtimes give 0 where the standard does not.
+            _ if total > 1.0 && total as f32 == 1.0 => return None,
             _ => row.iter_mut().for_each(|x| *x = *x - largest - libm::log(total)),
         }
         Some(())

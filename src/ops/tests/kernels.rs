@@ -7,7 +7,7 @@ fn check(weights: &str, nodes: &str, expected: &str) {
     assert_eq!(facts_of(&fragment(29, "", weights, nodes), "y"), expected, "{nodes}");
 }
 
-fn evaluate(op: Op, inputs: &[&Tensor], most_bytes: u64) -> Option<Tensor> {
+pub(super) fn evaluate(op: Op, inputs: &[&Tensor], most_bytes: u64) -> Option<Tensor> {
     let facts: Vec<Facts> = inputs.iter().map(|&input| input.clone().into()).collect();
     let (attributes, inputs) = (&Attributes::default(), facts.iter().map(Some).collect());
     ops::evaluate(&Call { op, foreign: None, opset: 18, attributes, inputs, output_count: 1 }, most_bytes)?
@@ -68,6 +68,42 @@ fn pads_crop_before_they_fill() {
 fn a_scattered_mean_counts_the_old_value_and_rounds_down() {
     let weights = "int64[2] a = {-1, 5}, int64[2] i = {0, 0}, int64[2] u = {-1, -2}";
     check(weights, r#"y = ScatterElements<reduction = "mean">(a, i, u)"#, "int64[2] -2,5");
+}
+
+#[test]
+fn a_hamming_window_has_the_coefficients_of_its_opset() {
+    let window = |opset, nodes| facts_of(&fragment(opset, "", "int64 n = {2}", nodes), "y");
+    assert_eq!(
+        window(17, "y = HammingWindow<output_datatype = 10>(n)"),
+        "float16[2] [0.08697509765625, 1.0]"
+    );
+    assert_eq!(
+        window(29, "y = HammingWindow<output_datatype = 10>(n)"),
+        "float16[2] [0.08001708984375, 1.0]"
+    );
+    assert_eq!(window(29, "y = HammingWindow<alpha = 0.75, beta = 0.25>(n)"), "float[2] [0.5, 1.0]");
+}
+
+#[test]
+fn layers_decline_where_runtimes_differ() {
+    check("float[2] a = {0, -18}", "y = LogSoftmax(a)", "float[2]");
+    check(
+        "float[2] a = {3, 3}, float[2] s = {1, 1}",
+        "y = LayerNormalization<epsilon = 0.0>(a, s)",
+        "float[2]",
+    );
+    let resize =
+        r#"y = Resize<coordinate_transformation_mode = "asymmetric", nearest_mode = "floor">(a, "", s)"#;
+    let row = "int64[7] a = {0, 1, 2, 3, 4, 5, 6}";
+    check(&format!("{row}, float[1] s = {{0.5}}"), resize, "int64[3] 0,2,4");
+    // 3 / 0.6 is 5 in single precision, and just below 5 in double.
+    check(&format!("{row}, float[1] s = {{0.6}}"), resize, "int64[4]");
+}
+
+#[test]
+fn layers_are_declined_by_their_work() {
+    let zeros = |dims: &[u64]| Tensor::new(dims, vec![0f32; dims.iter().product::<u64>() as usize]).unwrap();
+    assert_eq!(evaluate(Op::Conv, &[&zeros(&[1, 1, 1 << 17]), &zeros(&[1, 1, 1 << 16])], u64::MAX), None);
 }
 
 #[test]

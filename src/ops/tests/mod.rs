@@ -3,6 +3,7 @@
 mod kernels;
 mod manual;
 mod properties;
+mod recipes;
 mod shapes;
 
 use crate::ir::{Dim, Model, Node, Value};

@@ -1,24 +1,19 @@
 //! Merges weights with the same type, shape and bytes, and reads no more of them than it must.
 //!
 //! Candidates are narrowed by type and shape, then by a sample, then by a hash of everything. Large
-//! weights are read from their file piece by piece, so they never become resident.
+//! weights are read block by block, so they never become resident.
 
-use std::borrow::Cow;
 use std::hash::BuildHasher;
-use std::ops::Range;
 
 use rustc_hash::FxBuildHasher;
 
 use crate::edit::{Editor, Patch};
-use crate::files::read_at;
-use crate::ir::{Blob, Def, Graph, GraphId, Model, Tensor, TensorData, Value, ValueId};
+use crate::ir::{Block, Def, Graph, GraphId, Model, Tensor, TensorData, Value, ValueId};
 use crate::passes::context::Log;
 use crate::passes::rules::{Action, Rule};
 
 /// Tools infer shapes from the weights of a node's own graph, so small ones stay in theirs.
 pub(super) const LARGEST_LOCAL_WEIGHT: u64 = 1 << 10;
-const SAMPLE: usize = 256;
-const PIECE: usize = 1 << 20;
 const RULE: &str = "duplicate-weight";
 
 pub(super) const RULES: &[Rule] = &[Rule {
@@ -34,7 +29,7 @@ fn merge(editor: &mut Editor, root: GraphId, log: &mut Log) {
     for group in lookalikes(editor.model().graph(root)) {
         for &twin in &group[1..] {
             let (kept, twin) = (editor.model().value(group[0]), editor.model().value(twin));
-            if !dense(kept).zip(dense(twin)).is_some_and(|(a, b)| are_equal(a, b)) {
+            if dense(kept).is_none() || dense(kept) != dense(twin) {
                 continue;
             }
             let Some(home) = meeting_place(kept, twin) else { continue };
@@ -73,8 +68,8 @@ fn lookalikes(root: Graph) -> Vec<Vec<ValueId>> {
         let scope = (tensor.byte_size() <= LARGEST_LOCAL_WEIGHT).then(|| weight.graph().id());
         Some(FxBuildHasher.hash_one((tensor.element(), tensor.dims(), scope)))
     });
-    groups = refine(model, groups, |_, tensor| hash(tensor, samples));
-    groups = refine(model, groups, |_, tensor| hash(tensor, pieces));
+    groups = refine(model, groups, |_, tensor| hash(tensor, tensor.samples()));
+    groups = groups.into_iter().flat_map(|group| by_contents(model, group)).collect();
     groups.sort_unstable();
     groups
 }
@@ -83,7 +78,7 @@ fn lookalikes(root: Graph) -> Vec<Vec<ValueId>> {
 fn refine(
     model: &Model,
     groups: Vec<Vec<ValueId>>,
-    key: fn(Value, &Tensor) -> Option<u64>,
+    key: impl Fn(Value, &Tensor) -> Option<u64>,
 ) -> Vec<Vec<ValueId>> {
     let mut finer = Vec::new();
     for group in groups {
@@ -97,39 +92,18 @@ fn refine(
     finer
 }
 
-type Ranges = smallvec::SmallVec<[Range<usize>; 3]>;
+/// Splits a group by a hash of everything. Equal weights must be cut into the same blocks to hash alike.
+fn by_contents(model: &Model, group: Vec<ValueId>) -> Vec<Vec<ValueId>> {
+    let tensors = group.iter().filter_map(|&id| dense(model.value(id)));
+    let block_elements = tensors.map(Tensor::block_elements).fold(1, usize::max);
+    refine(model, vec![group], |_, tensor| hash(tensor, tensor.blocks(block_elements).iter()))
+}
 
-fn samples(length: usize) -> Ranges {
-    match length.checked_sub(SAMPLE).filter(|&last| last > 2 * SAMPLE) {
-        Some(last) => [0, last / 2, last].into_iter().map(|start| start..start + SAMPLE).collect(),
-        None => pieces(length),
+fn hash(tensor: &Tensor, blocks: impl IntoIterator<Item = Block>) -> Option<u64> {
+    if let TensorData::Strings(strings) = tensor.data() {
+        return Some(FxBuildHasher.hash_one(strings));
     }
-}
-
-fn pieces(length: usize) -> Ranges {
-    (0..length).step_by(PIECE).map(|start| start..length.min(start + PIECE)).collect()
-}
-
-fn hash(tensor: &Tensor, ranges: fn(usize) -> Ranges) -> Option<u64> {
-    match tensor.data() {
-        TensorData::Strings(strings) => Some(FxBuildHasher.hash_one(strings)),
-        TensorData::Raw(blob) => ranges(blob.bytes.len())
-            .into_iter()
-            .try_fold(0, |hash, range| Some(FxBuildHasher.hash_one((hash, read(blob, range)?)))),
-    }
-}
-
-fn are_equal(a: &Tensor, b: &Tensor) -> bool {
-    let (TensorData::Raw(first), TensorData::Raw(second)) = (a.data(), b.data()) else { return a == b };
-    let same = |range: Range<usize>| {
-        read(first, range.clone()).is_some_and(|piece| Some(piece) == read(second, range))
-    };
-    a.element() == b.element() && a.dims() == b.dims() && pieces(first.bytes.len()).into_iter().all(same)
-}
-
-fn read(blob: &Blob, range: Range<usize>) -> Option<Cow<'_, [u8]>> {
-    let Some(origin) = &blob.origin else { return blob.bytes.get(range).map(Cow::Borrowed) };
-    let mut buffer = vec![0; range.len()];
-    read_at(&origin.file, &mut buffer, origin.offset + range.start as u64).ok()?;
-    Some(Cow::Owned(buffer))
+    blocks
+        .into_iter()
+        .try_fold(0, |hash, block| Some(FxBuildHasher.hash_one((hash, tensor.read(&block).ok()?))))
 }

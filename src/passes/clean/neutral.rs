@@ -149,10 +149,7 @@ fn is_all(value: Value, number: f64) -> bool {
 
 /// The number that fills a tensor. It reads no further than to the first element that differs.
 fn only_number(tensor: &Tensor) -> Option<f64> {
-    let mut elements = tensor.bytes()?.chunks_exact(tensor.element().width()?);
-    let first = elements.next()?;
-    elements.all(|other| other == first).then_some(())?;
-    let single = Tensor::from_bytes(tensor.element(), &[], bytes::Bytes::copy_from_slice(first))?;
+    let single = tensor.repeated_element()?;
     single
         .floats()
         .and_then(|floats| floats.first().copied())

@@ -1,7 +1,12 @@
 //! Multiplies weights by a factor for each channel.
 
+use std::io;
+use std::ops::Range;
+
+use bytes::Bytes;
+
 use super::matching::{float_tensor, precision};
-use crate::ir::{ElementType, Tensor};
+use crate::ir::{Block, ElementType, Recipe, Tensor};
 
 /// How a weight's elements belong to channels. They lie as `[groups, rows, channels / groups, run]`,
 /// and the first and third of these axes give the channel.
@@ -13,76 +18,126 @@ pub(super) struct Striping {
 }
 
 impl Striping {
-    /// Calls `visit` with the index of a group's first channel, and each of the group's rows.
-    fn each_row<T>(self, values: &mut [T], channels: usize, mut visit: impl FnMut(usize, &mut [T])) {
-        let columns = channels / self.groups;
-        for (index, row) in values.chunks_exact_mut(columns * self.run).enumerate() {
-            visit(index / self.rows * columns, row);
-        }
-    }
-
-    fn fits(self, weights: &Tensor, channels: usize) -> bool {
-        let count = self.rows.checked_mul(channels).and_then(|count| count.checked_mul(self.run));
-        let is_whole = count.is_some_and(|count| count > 0 && count as u64 == weights.count());
-        is_whole && channels.checked_rem(self.groups) == Some(0)
-    }
-
     /// `None` if a product is not finite, or if the products are too small to keep their precision.
     pub fn scale(self, weights: &Tensor, factors: &[f64]) -> Option<Tensor> {
-        if !self.fits(weights, factors.len()) {
+        if factors.is_empty() || !factors.len().is_multiple_of(self.groups) || weights.count() == 0 {
             return None;
         }
-        match weights.element() {
-            ElementType::Float => self.scale_singles(weights, factors),
-            _ => self.scale_any(weights, factors),
+        let dims = [self.groups, self.rows, factors.len() / self.groups, self.run].map(|size| size as u64);
+        let striped = weights.reshaped(&dims)?;
+        if !stays_in_range(weights.element(), &peaks(&striped)?, factors) {
+            return None;
+        }
+        Tensor::from_recipe(weights.element(), &dims, vec![striped], Scaled(factors.into()))?
+            .reshaped(weights.dims())
+    }
+}
+
+/// The channels that each row of a block of striped weights has, and the number of elements in a run.
+fn rows_of(striped: &Tensor, block: &Block) -> (impl Iterator<Item = Range<usize>> + use<>, usize) {
+    let [groups, rows, columns, run] = std::array::from_fn(|axis| block.0[axis].clone());
+    let group_channels = striped.dims()[2] as usize;
+    let channels =
+        move |group: usize| group * group_channels + columns.start..group * group_channels + columns.end;
+    (groups.flat_map(move |group| std::iter::repeat_n(channels(group), rows.len())), run.len())
+}
+
+/// The elements of a block, exactly.
+fn floats_of(striped: &Tensor, block: &Block, bytes: Bytes) -> Option<Vec<f64>> {
+    Tensor::from_bytes(striped.element(), &block.dims(), bytes)?.floats()
+}
+
+/// The largest magnitude in each channel, or a NaN if it has one.
+///
+/// Without the sign, the bits of floats are in the order of their sizes, with NaN above all.
+fn peaks(striped: &Tensor) -> Option<Vec<f64>> {
+    fn find<T, Bits: Copy + Default + Ord>(
+        peaks: &mut [Bits],
+        striped: &Tensor,
+        block: &Block,
+        values: &[T],
+        size: impl Fn(&T) -> Bits,
+    ) {
+        let (rows, run) = rows_of(striped, block);
+        for (channels, row) in rows.zip(values.chunks_exact(block.0[2].len() * run)) {
+            // Runs of one element get a loop of their own, which the compiler vectorizes.
+            if run == 1 {
+                peaks[channels].iter_mut().zip(row).for_each(|(peak, x)| *peak = size(x).max(*peak));
+                continue;
+            }
+            for (peak, run) in peaks[channels].iter_mut().zip(row.chunks_exact(run)) {
+                *peak = run.iter().map(&size).fold(*peak, Bits::max);
+            }
         }
     }
-
-    /// The usual case, in loops that the compiler vectorizes. Trained models have dead channels of any
-    /// smallness, so only the tensor as a whole must stay in range.
-    fn scale_singles(self, weights: &Tensor, factors: &[f64]) -> Option<Tensor> {
-        let mut values = weights.values::<f32>()?.into_owned();
-        // Without the sign, the bits of floats are in the order of their sizes, with NaN above all.
-        let peak =
-            |values: &[f32]| f32::from_bits(values.iter().fold(0, |peak, x| peak.max(x.abs().to_bits())));
-        let times = |value: &mut f32, factor: f64| *value = (f64::from(*value) * factor) as f32;
-        self.each_row(&mut values, factors.len(), |first, row| {
-            if self.run == 1 {
-                row.iter_mut().zip(&factors[first..]).for_each(|(value, &factor)| times(value, factor));
-            } else {
-                for (run, &factor) in row.chunks_exact_mut(self.run).zip(&factors[first..]) {
-                    run.iter_mut().for_each(|value| times(value, factor));
-                }
-            }
-        });
-        let largest = peak(&values);
-        let is_zero = || {
-            factors.iter().all(|&factor| factor == 0.0)
-                || weights.values().is_some_and(|old| peak(&old) == 0.0)
-        };
-        (largest.is_normal() || largest == 0.0 && is_zero()).then(|| Tensor::new(weights.dims(), values))?
+    let channels = (striped.dims()[0] * striped.dims()[2]) as usize;
+    let blocks = striped.blocks(striped.block_elements());
+    if striped.element() == ElementType::Float {
+        let mut peaks = vec![0; channels];
+        for block in blocks.iter() {
+            let bytes = striped.read(&block).ok()?;
+            find(&mut peaks, striped, &block, bytes.as_chunks().0, |&x| {
+                f32::from_le_bytes(x).abs().to_bits()
+            });
+        }
+        return Some(peaks.into_iter().map(|bits| f32::from_bits(bits).into()).collect());
     }
+    let mut peaks = vec![0; channels];
+    for block in blocks.iter() {
+        let values = floats_of(striped, &block, striped.read(&block).ok()?)?;
+        find(&mut peaks, striped, &block, &values, |x| x.abs().to_bits());
+    }
+    Some(peaks.into_iter().map(f64::from_bits).collect())
+}
 
-    fn scale_any(self, weights: &Tensor, factors: &[f64]) -> Option<Tensor> {
-        let limits = precision(weights.element())?;
-        let (mut values, mut peaks) = (weights.floats()?, vec![0.0f64; factors.len()]);
-        self.each_row(&mut values, factors.len(), |first, row| {
-            for (channel, run) in (first..).zip(row.chunks_exact_mut(self.run)) {
-                for value in run {
-                    *value *= factors[channel];
-                    peaks[channel] =
-                        peaks[channel].max(if value.is_nan() { f64::INFINITY } else { value.abs() });
-                }
+fn stays_in_range(element: ElementType, peaks: &[f64], factors: &[f64]) -> bool {
+    let mut scaled = peaks.iter().zip(factors).map(|(peak, factor)| ((peak * factor).abs(), factor.abs()));
+    if element == ElementType::Float {
+        // Trained models have dead channels of any smallness, so only the tensor as a whole must stay in range.
+        let largest = f32::from_bits(scaled.fold(0, |bits, (peak, _)| bits.max((peak as f32).to_bits())));
+        let is_zero = [peaks, factors].iter().any(|numbers| numbers.iter().all(|&number| number == 0.0));
+        return largest.is_normal() || largest == 0.0 && is_zero;
+    }
+    let Some(limits) = precision(element) else { return false };
+    scaled.all(|(peak, factor)| {
+        peak <= limits.largest && (peak >= limits.least_normal || peak == 0.0 || factor >= 1.0)
+    })
+}
+
+/// Striped weights, times a factor for each channel.
+struct Scaled(Vec<f64>);
+
+impl Scaled {
+    fn multiply<T>(&self, striped: &Tensor, block: &Block, values: &mut [T], times: impl Fn(&mut T, f64)) {
+        let (rows, run) = rows_of(striped, block);
+        for (channels, row) in rows.zip(values.chunks_exact_mut(block.0[2].len() * run)) {
+            if run == 1 {
+                row.iter_mut().zip(&self.0[channels]).for_each(|(x, &factor)| times(x, factor));
+                continue;
             }
-        });
-        let is_in_range = |(&peak, factor): (&f64, &f64)| {
-            peak <= limits.largest && (peak >= limits.least_normal || peak == 0.0 || factor.abs() >= 1.0)
-        };
-        peaks
-            .iter()
-            .zip(factors)
-            .all(is_in_range)
-            .then(|| float_tensor(weights.element(), weights.dims(), &values))?
+            for (run, &factor) in row.chunks_exact_mut(run).zip(&self.0[channels]) {
+                run.iter_mut().for_each(|x| times(x, factor));
+            }
+        }
+    }
+}
+
+impl Recipe for Scaled {
+    fn compute(&self, sources: &[Tensor], block: &Block) -> io::Result<Bytes> {
+        let (striped, bytes) = (&sources[0], sources[0].read(block)?);
+        if striped.element() == ElementType::Float {
+            let mut bytes = Vec::from(bytes);
+            let times = |x: &mut [u8; 4], factor| {
+                *x = ((f64::from(f32::from_le_bytes(*x)) * factor) as f32).to_le_bytes()
+            };
+            self.multiply(striped, block, bytes.as_chunks_mut().0, times);
+            return Ok(bytes.into());
+        }
+        let mut values = floats_of(striped, block, bytes).ok_or(io::ErrorKind::Unsupported)?;
+        self.multiply(striped, block, &mut values, |x, factor| *x *= factor);
+        let scaled =
+            float_tensor(striped.element(), &block.dims(), &values).ok_or(io::ErrorKind::Unsupported)?;
+        scaled.read(&Block::whole(scaled.dims()))
     }
 }
 
@@ -101,6 +156,20 @@ mod tests {
         for element in [ElementType::Float, ElementType::Float16, ElementType::Double] {
             let ones = float_tensor(element, &[4, 2, 2], &[1.0; 16]).unwrap();
             assert_eq!(striping.scale(&ones, &[1., 2., 3., 4.]).unwrap().floats().unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn every_block_of_a_large_weight_is_checked_and_scaled() {
+        let (striping, factors) = (Striping { groups: 2, rows: 3, run: 40_000 }, [1., 2., 3., 4.]);
+        for element in [ElementType::Float, ElementType::Float16] {
+            let mut values = vec![1.0; 480_000];
+            let scaled =
+                striping.scale(&float_tensor(element, &[480_000], &values).unwrap(), &factors).unwrap();
+            let expected = (0..480_000).map(|place| factors[place / 240_000 * 2 + place / 40_000 % 2]);
+            assert!(scaled.floats().unwrap().into_iter().eq(expected));
+            values[479_999] = precision(element).unwrap().largest / 2.0;
+            assert!(striping.scale(&float_tensor(element, &[480_000], &values).unwrap(), &factors).is_none());
         }
     }
 

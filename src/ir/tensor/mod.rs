@@ -1,11 +1,21 @@
-//! Constant tensors, whose bytes stay in the mapped file until someone needs the numbers.
+//! Constant tensors, whose bytes stay in the mapped file, or uncomputed, until someone needs the numbers.
+
+mod blob;
+mod block;
+mod recipe;
+mod reshape;
+mod scan;
+pub(crate) mod strided;
 
 use std::borrow::Cow;
 use std::fmt;
-use std::fs::File;
 use std::sync::Arc;
 
 use bytes::Bytes;
+
+pub(crate) use blob::{Blob, FileRange, MappedFile};
+pub(crate) use block::Block;
+pub(crate) use recipe::Recipe;
 
 use super::{ElementType, Notes, Text};
 
@@ -26,28 +36,6 @@ pub(crate) enum TensorData {
     /// Little-endian and packed, as in `raw_data`. It may be unaligned.
     Raw(Blob),
     Strings(Arc<[Text]>),
-}
-
-/// Bytes, and the file range that they map. Reading through the range leaves the mapping untouched,
-/// so that large weights never count as resident memory.
-#[derive(Clone)]
-pub(crate) struct Blob {
-    pub bytes: Bytes,
-    pub origin: Option<FileRange>,
-    /// The mapping that holds the bytes. It outlasts `origin` where a model has too many files to keep open.
-    pub mapping: Option<Arc<memmap2::Mmap>>,
-}
-
-#[derive(Clone)]
-pub(crate) struct FileRange {
-    pub file: Arc<File>,
-    pub offset: u64,
-}
-
-impl From<Bytes> for Blob {
-    fn from(bytes: Bytes) -> Self {
-        Blob { bytes, origin: None, mapping: None }
-    }
 }
 
 mod sealed {
@@ -105,7 +93,7 @@ impl Tensor {
     pub(crate) fn from_data(element: ElementType, dims: &[u64], data: TensorData) -> Option<Self> {
         let count = Self::count_of(dims)?;
         let fits = match &data {
-            TensorData::Raw(blob) => element.bytes_for(count) == Some(blob.bytes.len() as u64),
+            TensorData::Raw(blob) => element.bytes_for(count) == Some(blob.len() as u64),
             TensorData::Strings(strings) => element == ElementType::String && strings.len() as u64 == count,
         };
         fits.then(|| Tensor(Arc::new(Parts { element, dims: dims.into(), data, label: None })))
@@ -148,7 +136,10 @@ impl Tensor {
 
     /// The elements in row-major order, or `None` if they are not of type `T`.
     pub fn values<T: Scalar>(&self) -> Option<Cow<'_, [T]>> {
-        let bytes = self.bytes().filter(|_| self.element() == T::ELEMENT)?;
+        if self.element() != T::ELEMENT {
+            return None;
+        }
+        let bytes = self.bytes()?;
         Some(match bytemuck::try_cast_slice(bytes) {
             Ok(aligned) => Cow::Borrowed(aligned),
             Err(_) => Cow::Owned(bytemuck::pod_collect_to_vec(bytes)),
@@ -163,17 +154,17 @@ impl Tensor {
         &self.0.data
     }
 
-    /// The packed elements. Strings have none.
+    /// The packed elements, which then stay in memory: [`Tensor::read`] takes a block. Strings have none.
     pub(crate) fn bytes(&self) -> Option<&[u8]> {
         match self.data() {
-            TensorData::Raw(blob) => Some(&blob.bytes),
+            TensorData::Raw(blob) => Some(blob.bytes()),
             TensorData::Strings(_) => None,
         }
     }
 
     pub(crate) fn byte_size(&self) -> u64 {
         match self.data() {
-            TensorData::Raw(blob) => blob.bytes.len() as u64,
+            TensorData::Raw(blob) => blob.len() as u64,
             TensorData::Strings(strings) => strings.iter().map(|text| text.as_bytes().len() as u64).sum(),
         }
     }
@@ -209,20 +200,6 @@ impl Tensor {
             ElementType::Bfloat16 => widen::<half::bf16>(self),
             _ => None,
         }
-    }
-}
-
-/// Bit for bit, so 0.0 and -0.0 differ and a NaN equals itself. Labels do not count.
-impl PartialEq for Tensor {
-    fn eq(&self, other: &Self) -> bool {
-        let same_data = || match (self.data(), other.data()) {
-            (TensorData::Raw(a), TensorData::Raw(b)) => {
-                a.bytes.as_ptr() == b.bytes.as_ptr() || a.bytes == b.bytes
-            }
-            (TensorData::Strings(a), TensorData::Strings(b)) => a == b,
-            _ => false,
-        };
-        self.element() == other.element() && self.dims() == other.dims() && same_data()
     }
 }
 

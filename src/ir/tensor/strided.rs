@@ -1,19 +1,19 @@
 //! Reads a tensor in another order: a start, and a length and a stride for each axis.
 
-use super::Operand;
+use bytes::Bytes;
 
 /// The side of the squares in which a transposition is copied, so that both tensors stay in the cache.
 const TILE: usize = 32;
 
 #[derive(Clone, Copy)]
-pub(super) struct Axis {
+pub(crate) struct Axis {
     pub length: usize,
     /// In elements. 0 repeats an element.
     pub stride: isize,
 }
 
 /// The axes of a tensor as it is stored.
-pub(super) fn row_major(dims: &[u64]) -> Vec<Axis> {
+pub(crate) fn row_major(dims: &[u64]) -> Vec<Axis> {
     let mut stride = 1;
     let axis = |&length: &u64| {
         let axis = Axis { length: length as usize, stride };
@@ -26,7 +26,7 @@ pub(super) fn row_major(dims: &[u64]) -> Vec<Axis> {
 }
 
 /// The axes that read a tensor of the dimensions `from` as one of the dimensions `to`.
-pub(super) fn broadcast(from: &[u64], to: &[u64]) -> Option<Vec<Axis>> {
+pub(crate) fn broadcast(from: &[u64], to: &[u64]) -> Option<Vec<Axis>> {
     let added = std::iter::repeat_n(Axis { length: 1, stride: 0 }, to.len().checked_sub(from.len())?);
     let stretch = |(axis, &length): (Axis, &u64)| match axis.length {
         1 => Some(Axis { length: length as usize, stride: 0 }),
@@ -36,12 +36,12 @@ pub(super) fn broadcast(from: &[u64], to: &[u64]) -> Option<Vec<Axis>> {
 }
 
 /// For each element of a broadcast tensor, the number of the element that it repeats.
-pub(in crate::ops) fn broadcast_places(from: &[u64], to: &[u64]) -> Option<Vec<usize>> {
+pub(crate) fn broadcast_places(from: &[u64], to: &[u64]) -> Option<Vec<usize>> {
     Some(places(0, &broadcast(from, to)?).collect())
 }
 
 /// The element numbers that the axes visit, the last axis running fastest.
-pub(super) fn places(first: usize, axes: &[Axis]) -> impl Iterator<Item = usize> + '_ {
+pub(crate) fn places(first: usize, axes: &[Axis]) -> impl Iterator<Item = usize> + '_ {
     let (mut index, mut next) = (vec![0; axes.len()], first as isize);
     (0..axes.iter().map(|axis| axis.length).product()).map(move |_: usize| {
         let place = next as usize;
@@ -59,7 +59,7 @@ pub(super) fn places(first: usize, axes: &[Axis]) -> impl Iterator<Item = usize>
 }
 
 /// The same walk in as few axes as possible, and at least one.
-pub(super) fn merged(axes: &[Axis]) -> Vec<Axis> {
+pub(crate) fn merged(axes: &[Axis]) -> Vec<Axis> {
     let mut merged: Vec<Axis> = Vec::new();
     for &axis in axes.iter().filter(|axis| axis.length != 1) {
         match merged.last_mut() {
@@ -72,25 +72,33 @@ pub(super) fn merged(axes: &[Axis]) -> Vec<Axis> {
     if merged.is_empty() { vec![Axis { length: 1, stride: 1 }] } else { merged }
 }
 
-/// The bytes of the elements that the axes visit.
-pub(super) fn copy(source: Operand, first: usize, axes: &[Axis]) -> Vec<u8> {
+/// [`copy`], but without a copy where the elements follow each other.
+pub(crate) fn view(source: &Bytes, width: usize, first: usize, axes: &[Axis]) -> Bytes {
+    match *merged(axes) {
+        [Axis { length, stride: 1 }] => source.slice(first * width..(first + length) * width),
+        _ => copy(source, width, first, axes).into(),
+    }
+}
+
+/// The bytes of the elements that the axes visit. Each element has `width` of them.
+pub(crate) fn copy(source: &[u8], width: usize, first: usize, axes: &[Axis]) -> Vec<u8> {
     let axes = merged(axes);
     let (outer, row) = (&axes[..axes.len() - 1], axes[axes.len() - 1]);
-    let mut bytes = vec![0; axes.iter().map(|axis| axis.length).product::<usize>() * source.width];
-    match source.width {
+    let mut bytes = vec![0; axes.iter().map(|axis| axis.length).product::<usize>() * width];
+    match width {
         _ if bytes.is_empty() => {}
-        width if row.stride == 1 => {
+        _ if row.stride == 1 => {
             for (target, place) in bytes.chunks_exact_mut(row.length * width).zip(places(first, outer)) {
-                target.copy_from_slice(source.run(place, row.length));
+                target.copy_from_slice(&source[place * width..][..target.len()]);
             }
         }
-        1 => copy_tiles::<1>(source.bytes, first, outer, row, &mut bytes),
-        2 => copy_tiles::<2>(source.bytes, first, outer, row, &mut bytes),
-        4 => copy_tiles::<4>(source.bytes, first, outer, row, &mut bytes),
-        8 => copy_tiles::<8>(source.bytes, first, outer, row, &mut bytes),
-        width => {
+        1 => copy_tiles::<1>(source, first, outer, row, &mut bytes),
+        2 => copy_tiles::<2>(source, first, outer, row, &mut bytes),
+        4 => copy_tiles::<4>(source, first, outer, row, &mut bytes),
+        8 => copy_tiles::<8>(source, first, outer, row, &mut bytes),
+        _ => {
             for (target, place) in bytes.chunks_exact_mut(width).zip(places(first, &axes)) {
-                target.copy_from_slice(source.run(place, 1));
+                target.copy_from_slice(&source[place * width..][..width]);
             }
         }
     }
