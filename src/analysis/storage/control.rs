@@ -43,7 +43,7 @@ pub(crate) enum Exit {
 }
 
 /// Whether the result is a weight of zeros, or a `ConstantOfShape` of zeros that only its branch gives.
-pub(crate) fn is_zeros(result: Value, branch: Graph) -> bool {
+pub(super) fn is_zeros(result: Value, branch: Graph) -> bool {
     let all_zero = |tensor: &Tensor| tensor.bytes().is_some_and(|bytes| bytes.iter().all(|&byte| byte == 0));
     let Some(fill) = result.produced_by(Op::ConstantOfShape) else {
         return result.is_weight() && result.constant().is_some_and(all_zero);

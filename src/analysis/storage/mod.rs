@@ -9,7 +9,8 @@ mod groups;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use control::{Control, Exit, is_zeros};
+use control::is_zeros;
+pub(crate) use control::{Control, Exit};
 
 use super::sizes::Sizes;
 use crate::ir::{Alias, Graph, GraphId, Node, NodeId, Value, ValueId};

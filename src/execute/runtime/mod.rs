@@ -19,7 +19,7 @@ use super::datum::{Datum, Operand};
 use crate::error::{Error, Result};
 use crate::ir::{Node, NodeId, Op, ValueId};
 use crate::{onnx, ops};
-use values::{Lent, Sizes};
+use values::{InputSizes, Lent};
 
 pub(super) struct Kernels {
     environment: Environment,
@@ -46,7 +46,7 @@ impl Kernels {
         let mut refusal = String::new();
         // With open sizes one session serves all. But the runtime's inference takes some open sizes for 0, such
         // as the length of a `Resize`'s `sizes`, and then refuses the node.
-        for sizes in [Sizes::Open, Sizes::Exact] {
+        for sizes in [InputSizes::Open, InputSizes::Exact] {
             let types = lent.iter().map(|lent| values::declared_type(lent.value().dtype(), sizes));
             let model = onnx::kernel_model(node, &operands.keys().copied().zip(types).collect());
             let session = self.sessions.entry((model, stream)).or_insert_with_key(|(model, _)| {

@@ -120,15 +120,15 @@ fn own_element(theirs: TensorElementType) -> Option<ElementType> {
 
 /// What a kernel's model says of the sizes of its inputs.
 #[derive(Clone, Copy)]
-pub(super) enum Sizes {
+pub(super) enum InputSizes {
     Open,
     Exact,
 }
 
-pub(super) fn declared_type(ty: &ValueType, sizes: Sizes) -> DeclaredType {
+pub(super) fn declared_type(ty: &ValueType, sizes: InputSizes) -> DeclaredType {
     let size = |&size: &i64| match sizes {
-        Sizes::Open => DeclaredSize::Open.into(),
-        Sizes::Exact => DeclaredSize::Number(size).into(),
+        InputSizes::Open => DeclaredSize::Open.into(),
+        InputSizes::Exact => DeclaredSize::Number(size).into(),
     };
     let code = |element: &TensorElementType| own_element(*element).map_or(0, |element| element.code() as i32);
     let any_rank =
@@ -139,10 +139,12 @@ pub(super) fn declared_type(ty: &ValueType, sizes: Sizes) -> DeclaredType {
         }
         ValueType::Sequence(item) => match &**item {
             ValueType::Tensor { ty, .. } => DeclaredKind::Sequence(any_rank(ty)),
-            other => DeclaredKind::Sequence(Some(Box::new(declared_type(other, Sizes::Open)))),
+            other => DeclaredKind::Sequence(Some(Box::new(declared_type(other, InputSizes::Open)))),
         },
         ValueType::Map { key, value } => DeclaredKind::Map { key: code(key), value: any_rank(value) },
-        ValueType::Optional(item) => DeclaredKind::Optional(Some(Box::new(declared_type(item, Sizes::Open)))),
+        ValueType::Optional(item) => {
+            DeclaredKind::Optional(Some(Box::new(declared_type(item, InputSizes::Open))))
+        }
     };
     kind.into()
 }

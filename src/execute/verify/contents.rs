@@ -16,16 +16,16 @@ const WORDS: &[&str] = &["one", "Two", "three four", "5"];
 
 /// What goes into integers whose role is not known.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Recipe {
+pub(super) enum Integers {
     /// 1, 2 or 3, which are safe as divisors, counts and most indices.
     Varied,
     Ones,
 }
 
-pub(super) fn seeded(model: &Model, shapes: &Shapes, recipe: Recipe) -> Result<Tensors> {
+pub(super) fn seeded(model: &Model, shapes: &Shapes, integers: Integers) -> Result<Tensors> {
     let inputs = model.main().inputs().filter(|input| !input.is_weight());
     let fill = |((input, (name, dims)), seed): ((Value, &(String, Vec<u64>)), u64)| {
-        let tensor = contents(input, dims, recipe, &mut Random(seed)).ok_or_else(|| {
+        let tensor = contents(input, dims, integers, &mut Random(seed)).ok_or_else(|| {
             let cause = format!("the input {name:?} is {}, for which no contents can be made", input.ty());
             Error::unmet(Location::NOWHERE, format!("{cause}; give the inputs with `verify --inputs`"))
         })?;
@@ -34,7 +34,7 @@ pub(super) fn seeded(model: &Model, shapes: &Shapes, recipe: Recipe) -> Result<T
     inputs.zip(shapes).zip(1..).map(fill).collect()
 }
 
-fn contents(input: Value, dims: &[u64], recipe: Recipe, random: &mut Random) -> Option<Tensor> {
+fn contents(input: Value, dims: &[u64], integers: Integers, random: &mut Random) -> Option<Tensor> {
     let (element, count) = (tensor_type(input).element()?, Tensor::count_of(dims)? as usize);
     if element == ElementType::String {
         let words = (0..count).map(|_| Text::from_static(WORDS[random.below(WORDS.len() as u64) as usize]));
@@ -45,7 +45,7 @@ fn contents(input: Value, dims: &[u64], recipe: Recipe, random: &mut Random) -> 
         _ if is_mask => (1, 1),
         (ElementType::Bool, _) => (0, 2),
         (_, Some(length)) => (0, length.clamp(1, 1 << (element.bits()?.min(31) - 1))),
-        _ if recipe == Recipe::Ones => (1, 1),
+        _ if integers == Integers::Ones => (1, 1),
         (ElementType::Uint8 | ElementType::Int8, _) => (1, 255),
         _ => (1, 3),
     };

@@ -6,8 +6,8 @@
 
 mod compare;
 mod contents;
+mod harness;
 mod shapes;
-mod trial;
 mod whole;
 
 use std::fmt;
@@ -20,7 +20,7 @@ use crate::check::aliases;
 use crate::error::{Printable, Result};
 use crate::ir::Model;
 use crate::options::ShapeOptions;
-use trial::{Trial, with_cause};
+use harness::{Harness, with_cause};
 
 /// The options of [`Model::verify`].
 #[derive(Clone, Debug)]
@@ -99,17 +99,17 @@ impl Model {
         files: &WholeFiles,
     ) -> Result<Verification> {
         aliases::check(rewritten)?;
-        let mut trial = Trial::new(self, rewritten, options, files)?;
+        let mut harness = Harness::new(self, rewritten, options, files)?;
         if let Some(inputs) = &options.inputs {
-            let expected = trial.expect(inputs)?;
-            return trial.compare(inputs, &expected);
+            let expected = harness.expect(inputs)?;
+            return harness.compare(inputs, &expected);
         }
-        let (inputs, expected) = trial.seeded_run(&options.shapes)?;
-        let mut verification = trial.compare(&inputs, &expected)?;
+        let (inputs, expected) = harness.seeded_run(&options.shapes)?;
+        let mut verification = harness.compare(&inputs, &expected)?;
         for (change, varied) in contents::variations(self, &inputs) {
             // The original may rightly refuse such inputs.
-            let Ok(expected) = trial.expect(&varied) else { continue };
-            let again = trial.compare(&varied, &expected);
+            let Ok(expected) = harness.expect(&varied) else { continue };
+            let again = harness.compare(&varied, &expected);
             let again =
                 again.map_err(|error| with_cause(error, |cause| format!("with {change}, {cause}")))?;
             verification.largest_difference = verification.largest_difference.max(again.largest_difference);

@@ -12,9 +12,8 @@ use rustc_hash::FxHashSet;
 use super::program::exits;
 use super::{Action, Assignment, Place, Plan, Program, Routine};
 use crate::analysis::sizes::Sizes;
-use crate::analysis::storage::is_zeros;
 use crate::check::views;
-use crate::ir::{Alias, Dim, Graph, Model, Node, Op, Value, ValueId};
+use crate::ir::{Alias, Dim, Graph, Model, Node, Op, Tensor, Value, ValueId};
 use writes::Writes;
 
 type Verdict = Result<(), String>;
@@ -56,6 +55,16 @@ fn check_place(value: Value, place: Place, plan: &Plan, sizes: &Sizes) -> Verdic
         _ => return Ok(()),
     };
     Err(format!("{value} {fault}"))
+}
+
+fn holds_only_zeros(value: Value) -> bool {
+    let filling = match value.produced_by(Op::ConstantOfShape) {
+        Some(fill) if fill.attribute("value").is_none() => return true,
+        Some(fill) => fill.attributes().tensor("value"),
+        None if value.is_weight() => value.constant(),
+        None => None,
+    };
+    filling.and_then(Tensor::bytes).is_some_and(|bytes| bytes.iter().all(|&byte| byte == 0))
 }
 
 impl<'m> Replay<'_, 'm> {
@@ -116,7 +125,7 @@ impl<'m> Replay<'_, 'm> {
                 self.write_all([output])?;
                 self.read_all([result], &format_args!("the copy to {output}"))
             }
-            Action::Zero { result, output } if is_zeros(result, routine.graph) => {
+            Action::Zero { result, output } if holds_only_zeros(result) => {
                 self.write_all([output])?;
                 let shape = result.producer().and_then(|fill| fill.input(0));
                 self.read_all(shape, &format_args!("the zero fill of {output}"))

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::compare::{self, Agreement, Tolerance};
-use super::contents::{self, Recipe};
+use super::contents::{self, Integers};
 use super::whole::{Outputs, WholeFile, WholeFiles};
 use super::{Verification, VerifyOptions, shapes};
 use crate::error::{Error, Location, Result};
@@ -18,7 +18,7 @@ use crate::plan::Program;
 /// How many sets of sizes the original is tried on, before the caller is asked for inputs.
 const MOST_TRIES: usize = 8;
 
-pub(super) struct Trial<'m> {
+pub(super) struct Harness<'m> {
     original: &'m Model,
     rewritten: &'m Model,
     original_file: WholeFile<'m>,
@@ -40,14 +40,14 @@ struct Difference<'m> {
     how: String,
 }
 
-impl<'m> Trial<'m> {
+impl<'m> Harness<'m> {
     pub fn new(
         original: &'m Model,
         rewritten: &'m Model,
         options: &VerifyOptions,
         files: &'m WholeFiles,
     ) -> Result<Self> {
-        Ok(Trial {
+        Ok(Harness {
             original,
             rewritten,
             original_file: WholeFile::new(original, files.original, files),
@@ -88,8 +88,8 @@ impl<'m> Trial<'m> {
         let mut first_error = None;
         for shapes in shapes::candidates(self.original, self.rewritten, given)?.take(MOST_TRIES) {
             let mut tried = None;
-            for recipe in [Recipe::Varied, Recipe::Ones] {
-                let inputs = contents::seeded(self.original, &shapes, recipe)?;
+            for integers in [Integers::Varied, Integers::Ones] {
+                let inputs = contents::seeded(self.original, &shapes, integers)?;
                 if tried.replace(inputs.clone()).is_some_and(|tried| tried == inputs) {
                     continue;
                 }
@@ -137,10 +137,10 @@ impl<'m> Trial<'m> {
     fn compare_whole(&mut self, inputs: &Tensors, stepwise: &Outputs) -> Result<String> {
         const AGREES: &str = "the whole file also loads and agrees in ONNX Runtime, with its default options";
         let tolerance = self.tolerance.for_optimized(self.rewritten);
-        let agrees_with_steps = |trial: &Self, whole: &Outputs| -> Result<bool> {
+        let agrees_with_steps = |harness: &Self, whole: &Outputs| -> Result<bool> {
             let mut expected = stepwise.clone();
             expected.retain(|name, _| whole.contains_key(name));
-            Ok(trial.agreement(&expected, whole, tolerance)?.is_ok())
+            Ok(harness.agreement(&expected, whole, tolerance)?.is_ok())
         };
         let actual = self.rewritten_file.run(&self.kernels, inputs)?;
         let opset = self.rewritten.main().opset();
