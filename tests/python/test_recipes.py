@@ -76,6 +76,14 @@ def test_chains_of_folds_give_what_numpy_gives(tmp_path, is_external):
         np.testing.assert_array_equal(weights[name], value, strict=True)
 
 
+def test_a_transposed_weight_is_written_in_several_bands(tmp_path):
+    model = parse("g () => (double[2099,3,701] y) { y = Transpose(w) }")
+    w = np.arange(701 * 3 * 2099, dtype=np.float64).reshape(701, 3, 2099)
+    model.graph.initializer.append(numpy_helper.from_array(w, "w"))
+    _, weights = saved_and_rewritten(model, tmp_path, is_external=True)
+    assert np.array_equal(weights["y"], w.T)
+
+
 @pytest.mark.parametrize("is_external", [False, True])
 def test_a_folded_weight_is_scaled_and_then_merged_with_its_twin(tmp_path, is_external):
     model = parse("""g (float[1,300] x, float[1,300] z) => (float[1,400] a, float[1,400] b) {

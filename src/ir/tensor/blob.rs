@@ -8,10 +8,10 @@ use bytes::Bytes;
 
 use super::block::Block;
 use super::recipe::Computed;
-use super::strided::{self, merged, places};
+use super::strided::{self, places};
 
 /// The most that is read from a file at once for the sake of short runs, and the size of a streamed chunk.
-pub(super) const CHUNK_BYTES: usize = 256 << 10;
+const CHUNK_BYTES: usize = 256 << 10;
 /// Reading over a gap of this size is quicker than a second read.
 const LARGEST_GAP: usize = 4 << 10;
 
@@ -89,9 +89,7 @@ impl Blob {
                     take(&buffer)
                 })
             }
-            Blob::Computed(computed) => {
-                computed.blocks().iter().try_for_each(|block| take(&computed.compute(&block)?))
-            }
+            Blob::Computed(computed) => computed.stream(take),
         }
     }
 
@@ -127,9 +125,8 @@ fn gather(
     width: usize,
     block: &Block,
 ) -> io::Result<Bytes> {
-    let (first, axes) = block.walk(dims);
-    let mut axes = merged(&axes);
-    let run = axes.pop_if(|axis| axis.stride == 1).map_or(1, |axis| axis.length) * width;
+    let (first, axes, run) = block.runs(dims);
+    let run = run * width;
     let mut starts = places(first, &axes).map(|place| place * width).peekable();
     let mut gathered = vec![0; block.count() * width];
     let (mut unfilled, mut offsets, mut buffer) = (&mut gathered[..], Vec::new(), Vec::new());

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::strided::{Axis, row_major};
+use super::strided::{Axis, merged, places, row_major};
 
 /// So many elements may be read to keep only a few of them.
 const SPARE_ELEMENTS: usize = 1 << 20;
@@ -44,6 +44,33 @@ impl Block {
         (first, axes)
     }
 
+    /// The same walk over runs of adjacent elements, and the number of elements in a run.
+    pub(super) fn runs(&self, dims: &[u64]) -> (usize, Vec<Axis>, usize) {
+        let (first, axes) = self.walk(dims);
+        let mut axes = merged(&axes);
+        let run = axes.pop_if(|axis| axis.stride == 1).map_or(1, |axis| axis.length);
+        (first, axes, run)
+    }
+
+    /// Writes its bytes to their places in a tensor of these dimensions.
+    pub(super) fn paste(&self, bytes: &[u8], width: usize, dims: &[u64], target: &mut [u8]) {
+        let (first, axes, run) = self.runs(dims);
+        for (place, run) in places(first, &axes).zip(bytes.chunks_exact(run * width)) {
+            target[place * width..][..run.len()].copy_from_slice(run);
+        }
+    }
+
+    /// The block that `part` is, if its indices count from this one's first.
+    pub(super) fn within(&self, part: &Block) -> Block {
+        Block(
+            self.0
+                .iter()
+                .zip(&part.0)
+                .map(|(own, part)| own.start + part.start..own.start + part.end)
+                .collect(),
+        )
+    }
+
     /// Its bytes, from those of the parts that lie side by side along an axis.
     pub fn join(&self, axis: usize, mut parts: Vec<Bytes>) -> Bytes {
         if parts.len() == 1 {
@@ -74,16 +101,16 @@ impl Block {
     }
 }
 
-/// A tensor cut into blocks that follow each other in its bytes.
-///
-/// One axis is cut into steps. Those before it are taken an index at a time, and those after it whole.
+/// A tensor cut into blocks of one shape, which are smaller only at its ends.
 pub(crate) struct Blocks {
     /// The size of each axis, and how much of it a block takes.
     axes: Vec<(usize, usize)>,
 }
 
 impl Blocks {
-    pub fn new(dims: &[u64], most_elements: usize) -> Self {
+    /// Blocks that follow each other in the tensor's bytes. One axis is cut into steps: those before it are
+    /// taken an index at a time, and those after it whole.
+    pub fn rows(dims: &[u64], most_elements: usize) -> Self {
         let (mut axes, mut room) = (Vec::new(), most_elements);
         for &size in dims.iter().rev() {
             let step = room.min(size as usize).max(1);
@@ -91,6 +118,17 @@ impl Blocks {
             axes.push((size as usize, step));
         }
         axes.reverse();
+        Blocks { axes }
+    }
+
+    /// Blocks that are about as long on every axis, so that they have long rows however they are transposed.
+    pub fn tiles(dims: &[u64], most_elements: usize) -> Self {
+        let mut axes: Vec<_> = dims.iter().map(|&size| (size as usize, size.max(1) as usize)).collect();
+        while axes.iter().map(|(_, step)| step).product::<usize>() > most_elements
+            && let Some((_, longest)) = axes.iter_mut().max_by_key(|(_, step)| *step)
+        {
+            *longest = longest.div_ceil(2);
+        }
         Blocks { axes }
     }
 

@@ -4,26 +4,30 @@
 //! down to the file, so no tensor on the way is ever whole in memory:
 //!
 //! ```text
-//! output file  ←  scaled  ←  transposed  ←  input file
-//!                 rows 0..64     rows 0..64       columns 0..64
+//! output file  ←  scaled          ←  transposed      ←  input file
+//!                 [0..8, 32..64]     [0..8, 32..64]     [32..64, 0..8]
 //! ```
+//!
+//! A row of a transposed tensor is a column of the file, which is slow to read alone. So such a tensor is
+//! computed in square tiles, and a band of tiles is gathered before it is written.
 
 use std::io;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use super::blob::{CHUNK_BYTES, pick};
+use super::blob::pick;
 use super::block::{Block, Blocks};
 use super::{Blob, Tensor, TensorData, reshape};
 use crate::ir::ElementType;
 
 /// A tensor up to this size is computed at once.
 const LARGEST_SMALL_BYTES: u64 = 64 << 10;
-/// The elements in a block that stays in the cache, and in one of a transposed tensor. The second is a narrow
-/// column of the file, and the wider it is, the fewer reads it takes.
-const BLOCK_ELEMENTS: usize = CHUNK_BYTES / size_of::<f32>();
-const TRANSPOSED_BLOCK_ELEMENTS: usize = 4 << 20;
+/// The elements in a block of rows and in a tile. Both stay in the cache.
+const BLOCK_ELEMENTS: usize = 64 << 10;
+const TILE_ELEMENTS: usize = 256 << 10;
+/// The largest buffer. The wider a band is, the fewer reads it takes.
+const BAND_BYTES: usize = 32 << 20;
 /// A tensor that takes more recipes for each element is computed at once. This bounds the depth of the stack,
 /// and the work that is repeated where recipes share a source.
 const MOST_STEPS: f64 = 32.0;
@@ -44,7 +48,8 @@ pub(crate) struct Computed {
     sources: Vec<Tensor>,
     dims: Vec<u64>,
     width: usize,
-    block_elements: usize,
+    /// Whether this recipe or any before it transposes.
+    is_transposed: bool,
     /// How many recipes run for an element, on average.
     steps: f64,
     /// All the bytes, once someone has needed them together.
@@ -56,11 +61,23 @@ impl Computed {
         self.dims.iter().product::<u64>() as usize * self.width
     }
 
-    pub(super) fn blocks(&self) -> Blocks {
-        Blocks::new(&self.dims, self.block_elements)
+    /// Gives `take` all the bytes in order.
+    pub(super) fn stream(&self, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        if !self.is_transposed {
+            return cut(&self.dims, false).iter().try_for_each(|block| take(&self.compute(&block)?));
+        }
+        let mut buffer = Vec::new();
+        for band in Blocks::rows(&self.dims, BAND_BYTES / self.width).iter() {
+            buffer.resize(band.count() * self.width, 0);
+            for tile in cut(&band.dims(), true).iter() {
+                tile.paste(&self.compute(&band.within(&tile))?, self.width, &band.dims(), &mut buffer);
+            }
+            take(&buffer)?;
+        }
+        Ok(())
     }
 
-    pub(super) fn compute(&self, block: &Block) -> io::Result<Bytes> {
+    fn compute(&self, block: &Block) -> io::Result<Bytes> {
         match self.whole.get() {
             Some(bytes) => Ok(pick(bytes, &self.dims, self.width, block)),
             None => self.recipe.compute(&self.sources, block),
@@ -71,6 +88,11 @@ impl Computed {
     pub(super) fn read_as(&self, dims: &[u64], block: &Block) -> io::Result<Bytes> {
         reshape::read(&self.dims, dims, self.width, block, &|cover| self.compute(cover))
     }
+}
+
+/// The blocks in which a tensor is read quickly.
+pub(super) fn cut(dims: &[u64], is_transposed: bool) -> Blocks {
+    if is_transposed { Blocks::tiles(dims, TILE_ELEMENTS) } else { Blocks::rows(dims, BLOCK_ELEMENTS) }
 }
 
 impl Tensor {
@@ -89,10 +111,9 @@ impl Tensor {
             source.computed().map_or(0.0, |computed| computed.steps * share)
         };
         let steps = 1.0 + sources.iter().map(steps_of).sum::<f64>();
-        let own_block = if recipe.transposes() { TRANSPOSED_BLOCK_ELEMENTS } else { BLOCK_ELEMENTS };
         let blob = Blob::Computed(Arc::new(Computed {
+            is_transposed: recipe.transposes() || sources.iter().any(Tensor::is_transposed),
             recipe: Box::new(recipe),
-            block_elements: sources.iter().map(Tensor::block_elements).fold(own_block, usize::max),
             sources,
             dims: dims.into(),
             width: element.width()?,
@@ -112,9 +133,9 @@ impl Tensor {
         self.byte_size() > LARGEST_SMALL_BYTES
     }
 
-    /// The size of block in which it is read quickly.
-    pub(crate) fn block_elements(&self) -> usize {
-        self.computed().map_or(BLOCK_ELEMENTS, |computed| computed.block_elements)
+    /// Whether it is a recipe whose rows are columns in memory or in a file.
+    pub(crate) fn is_transposed(&self) -> bool {
+        self.computed().is_some_and(|computed| computed.is_transposed)
     }
 
     fn computed(&self) -> Option<&Computed> {

@@ -5,6 +5,7 @@ use std::io;
 use bytes::Bytes;
 
 use super::block::{Block, Blocks};
+use super::recipe::cut;
 use super::{Tensor, TensorData};
 
 /// The elements in a block that is read to tell tensors apart cheaply.
@@ -21,14 +22,19 @@ impl Tensor {
         }
     }
 
-    /// Blocks of at most so many elements that make up the tensor, in order.
-    pub(crate) fn blocks(&self, most_elements: usize) -> Blocks {
-        Blocks::new(&self.grid().0, most_elements)
+    /// Blocks that make up the tensor, in no stated order.
+    pub(crate) fn blocks(&self) -> Blocks {
+        self.blocks_as(self.is_transposed())
+    }
+
+    /// The same blocks for all tensors of its type and shape, where one of them may be transposed.
+    pub(crate) fn blocks_as(&self, is_transposed: bool) -> Blocks {
+        cut(&self.grid().0, is_transposed)
     }
 
     /// Small blocks from the start, the middle and the end.
     pub(crate) fn samples(&self) -> Vec<Block> {
-        let blocks = self.blocks(SAMPLE_ELEMENTS);
+        let blocks = Blocks::rows(&self.grid().0, SAMPLE_ELEMENTS);
         match blocks.count() {
             ..=3 => blocks.iter().collect(),
             count => [0, count / 2, count - 1].map(|number| blocks.get(number)).into(),
@@ -45,11 +51,11 @@ impl Tensor {
     /// The scalar that every element equals, bit for bit. It stops reading where one differs.
     pub(crate) fn repeated_element(&self) -> Option<Tensor> {
         let width = self.element().width()?;
-        let first = self.read(&self.blocks(1).iter().next()?).ok()?;
+        let first = self.read(&Blocks::rows(self.dims(), 1).iter().next()?).ok()?;
         let is_filled = |block: Block| {
             self.read(&block).is_ok_and(|bytes| bytes.chunks_exact(width).all(|element| element == first))
         };
-        if !self.samples().into_iter().chain(self.blocks(self.block_elements()).iter()).all(is_filled) {
+        if !self.samples().into_iter().chain(self.blocks().iter()).all(is_filled) {
             return None;
         }
         Tensor::from_bytes(self.element(), &[], first)
@@ -67,7 +73,7 @@ impl PartialEq for Tensor {
             (TensorData::Raw(own), TensorData::Raw(others)) if own.is(others) => true,
             _ if self.byte_size() <= LARGEST_GLANCE => self.bytes() == other.bytes(),
             _ => {
-                let blocks = self.blocks(self.block_elements().max(other.block_elements()));
+                let blocks = self.blocks_as(self.is_transposed() || other.is_transposed());
                 let is_same =
                     |block| matches!((self.read(&block), other.read(&block)), (Ok(a), Ok(b)) if a == b);
                 self.samples().into_iter().chain(blocks.iter()).all(is_same)

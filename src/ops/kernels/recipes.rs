@@ -135,7 +135,7 @@ impl Elementwise {
         let result = Tensor::from_recipe(wanted.element, &wanted.dims, sources, recipe)?;
         // A kernel that declines must do so now. Only an integer result can fail for some elements alone.
         let trials = match wanted.element.is_integer() {
-            true => result.blocks(result.block_elements()).iter().collect(),
+            true => result.blocks().iter().collect(),
             false => result.samples(),
         };
         trials.iter().all(|block| result.read(block).is_ok()).then_some(result)

@@ -94,9 +94,8 @@ fn refine(
 
 /// Splits a group by a hash of everything. Equal weights must be cut into the same blocks to hash alike.
 fn by_contents(model: &Model, group: Vec<ValueId>) -> Vec<Vec<ValueId>> {
-    let tensors = group.iter().filter_map(|&id| dense(model.value(id)));
-    let block_elements = tensors.map(Tensor::block_elements).fold(1, usize::max);
-    refine(model, vec![group], |_, tensor| hash(tensor, tensor.blocks(block_elements).iter()))
+    let is_transposed = group.iter().filter_map(|&id| dense(model.value(id))).any(Tensor::is_transposed);
+    refine(model, vec![group], |_, tensor| hash(tensor, tensor.blocks_as(is_transposed).iter()))
 }
 
 fn hash(tensor: &Tensor, blocks: impl IntoIterator<Item = Block>) -> Option<u64> {

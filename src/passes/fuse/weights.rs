@@ -71,7 +71,7 @@ fn peaks(striped: &Tensor) -> Option<Vec<f64>> {
         }
     }
     let channels = (striped.dims()[0] * striped.dims()[2]) as usize;
-    let blocks = striped.blocks(striped.block_elements());
+    let blocks = striped.blocks();
     if striped.element() == ElementType::Float {
         let mut peaks = vec![0; channels];
         for block in blocks.iter() {
