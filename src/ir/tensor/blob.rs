@@ -8,6 +8,7 @@ use bytes::Bytes;
 
 use super::block::Block;
 use super::recipe::Computed;
+use super::reshape;
 use super::strided::{self, places};
 
 /// The most that is read from a file at once for the sake of short runs, and the size of a streamed chunk.
@@ -107,7 +108,7 @@ impl Blob {
         match self {
             Blob::Memory(bytes) => Ok(pick(bytes, dims, width, block)),
             Blob::Mapped(bytes, file) => gather(bytes, &**file, dims, width, block),
-            Blob::Computed(computed) => computed.read_as(dims, block),
+            Blob::Computed(computed) => reshape::read(computed, dims, block),
         }
     }
 }

@@ -12,13 +12,13 @@
 //! computed in square tiles, and a band of tiles is gathered before it is written.
 
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 
 use bytes::Bytes;
 
 use super::blob::pick;
 use super::block::{Block, Blocks};
-use super::{Blob, Tensor, TensorData, reshape};
+use super::{Blob, Tensor, TensorData};
 use crate::ir::ElementType;
 
 /// A tensor up to this size is computed at once.
@@ -46,10 +46,10 @@ pub(crate) trait Recipe: Send + Sync + 'static {
 pub(crate) struct Computed {
     recipe: Box<dyn Recipe>,
     sources: Vec<Tensor>,
-    dims: Vec<u64>,
-    width: usize,
+    pub(super) dims: Vec<u64>,
+    pub(super) width: usize,
     /// Whether this recipe or any before it transposes.
-    is_transposed: bool,
+    pub(super) is_transposed: bool,
     /// How many recipes run for an element, on average.
     steps: f64,
     /// All the bytes, once someone has needed them together.
@@ -77,22 +77,24 @@ impl Computed {
         Ok(())
     }
 
-    fn compute(&self, block: &Block) -> io::Result<Bytes> {
+    pub(super) fn compute(&self, block: &Block) -> io::Result<Bytes> {
         match self.whole.get() {
             Some(bytes) => Ok(pick(bytes, &self.dims, self.width, block)),
             None => self.recipe.compute(&self.sources, block),
         }
-    }
-
-    /// A block of the tensor under other dimensions.
-    pub(super) fn read_as(&self, dims: &[u64], block: &Block) -> io::Result<Bytes> {
-        reshape::read(&self.dims, dims, self.width, block, &|cover| self.compute(cover))
     }
 }
 
 /// The blocks in which a tensor is read quickly.
 pub(super) fn cut(dims: &[u64], is_transposed: bool) -> Blocks {
     if is_transposed { Blocks::tiles(dims, TILE_ELEMENTS) } else { Blocks::rows(dims, BLOCK_ELEMENTS) }
+}
+
+/// glibc gives freed memory back to the system once that is twice the largest allocation freed so far. Each
+/// block would then be faulted in anew, which doubles the time. One larger allocation, untouched, prevents it.
+fn keep_freed_blocks() {
+    static DONE: Once = Once::new();
+    DONE.call_once(|| drop(std::hint::black_box(Vec::<u8>::with_capacity(BAND_BYTES / 4))));
 }
 
 impl Tensor {
@@ -121,6 +123,7 @@ impl Tensor {
             whole: OnceLock::new(),
         }));
         if size as u64 > LARGEST_SMALL_BYTES && steps <= MOST_STEPS {
+            keep_freed_blocks();
             return Self::from_data(element, dims, TensorData::Raw(blob));
         }
         let mut bytes = Vec::with_capacity(size);

@@ -9,6 +9,7 @@
 //!
 //! In each group, the block lies between a first and a last element. The smallest block of the computed shape
 //! that holds those spans is its cover. The cover is computed, and the block is picked from it.
+//! A block whose cover is far larger than itself is read in halves.
 
 use std::io;
 use std::ops::Range;
@@ -16,18 +17,18 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use super::block::Block;
+use super::recipe::Computed;
 use super::strided::{self, Axis, row_major};
 
-pub(super) fn read(
-    computed: &[u64],
-    dims: &[u64],
-    width: usize,
-    block: &Block,
-    compute: &dyn Fn(&Block) -> io::Result<Bytes>,
-) -> io::Result<Bytes> {
+/// Rows that lie further apart than so many elements are computed one by one, without what is between them.
+const LARGEST_GAP: usize = 1024;
+
+pub(super) fn read(source: &Computed, dims: &[u64], block: &Block) -> io::Result<Bytes> {
+    let computed = &*source.dims;
     if computed == dims {
-        return compute(block);
+        return source.compute(block);
     }
+    let by_halves = |axis| block.by_halves(axis, |half| read(source, dims, half));
     let (mut cover, mut first, mut walk) = (Block(Vec::new()), 0, Vec::<Axis>::new());
     let (mut most_waste, mut wasteful_axis) = (1.0, None);
     for (computed_axes, axes) in groups(computed, dims) {
@@ -42,17 +43,21 @@ pub(super) fn read(
         walk.iter_mut().for_each(|axis| axis.stride *= held.count() as isize);
         walk.extend(steps);
 
-        let waste = held.count() as f64 / part.count() as f64;
-        if waste > most_waste {
-            (most_waste, wasteful_axis) = (waste, axes.into_iter().find(|&axis| block.0[axis].len() > 1));
+        if let Some(outermost) = axes.into_iter().find(|&axis| block.0[axis].len() > 1) {
+            let gap = (held.count() - part.count()) / block.0[outermost].len();
+            if gap > LARGEST_GAP && !source.is_transposed {
+                return by_halves(outermost);
+            }
+            let waste = held.count() as f64 / part.count() as f64;
+            if waste > most_waste {
+                (most_waste, wasteful_axis) = (waste, Some(outermost));
+            }
         }
         cover.0.extend(held.0);
     }
     match wasteful_axis {
-        Some(axis) if block.is_dwarfed_by(&cover) => {
-            block.by_halves(axis, |half| read(computed, dims, width, half, compute))
-        }
-        _ => Ok(strided::view(&compute(&cover)?, width, first, &walk)),
+        Some(axis) if block.is_dwarfed_by(&cover) => by_halves(axis),
+        _ => Ok(strided::view(&source.compute(&cover)?, source.width, first, &walk)),
     }
 }
 

@@ -26,10 +26,11 @@ pub fn gather(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     if data.is_large()
         && let Some(step) = common_step(&indices)
     {
-        let dims = [outer, indices.len(), inner].map(|size| size as u64);
-        let rows = data.reshaped(&[outer, size, inner].map(|size| size as u64))?;
-        let sliced = Sliced::along(1, dims.len(), *indices.first()?, step);
-        return Tensor::from_recipe(wanted.element, &dims, vec![rows], sliced)?.reshaped(&wanted.dims);
+        let mut dims = data.dims().to_vec();
+        dims[axis] = indices.len() as u64;
+        let sliced = Sliced::along(axis, dims.len(), *indices.first()?, step);
+        return Tensor::from_recipe(wanted.element, &dims, vec![data.clone()], sliced)?
+            .reshaped(&wanted.dims);
     }
     let runs = (0..outer).flat_map(|row| indices.iter().map(move |index| (row * size + index) * inner));
     picked(Operand::of(data)?, runs, inner, wanted)
