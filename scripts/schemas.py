@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from onnxruntime.capi._pybind_state import get_all_opkernel_def
-
 from onnx.defs import OpSchema, get_all_schemas_with_history, get_schema
+from onnxruntime.capi._pybind_state import get_all_opkernel_def
 
 OLDEST_OPSET = 7
 # onnxprep reads these in any opset.

@@ -1,6 +1,9 @@
 //! Analyses. They read the IR and never change it.
 
 pub(crate) mod aliases;
+pub(crate) mod exactness;
+pub(crate) mod filled;
+pub(crate) mod guardedness;
 pub(crate) mod liveness;
 pub(crate) mod placement;
 pub(crate) mod shapes;

@@ -90,7 +90,7 @@ impl Sizes {
 
     fn with_bounded_symbols(&self, dim: &Dim) -> Dim {
         dim.substitute(&|symbol| match (symbol, self.axes.get(symbol)) {
-            (Symbol::Named(name), _) if self.bounds.contains_key(name) => None,
+            _ if symbol.name().is_some_and(|name| self.bounds.contains_key(name)) => None,
             (_, Some(&bound)) => Some(Dim::from(symbol.clone()).min(&bound.into())),
             _ => self.is_nominal.then(|| NOMINAL_DIM.into()),
         })
@@ -156,7 +156,7 @@ impl<'m> Unbounded<'m> {
     pub fn request(&self) -> Option<String> {
         let (mut names, mut inputs) = (IndexSet::new(), IndexSet::new());
         for open in self.iter() {
-            match open.dim.and_then(Dim::name) {
+            match open.dim.and_then(Dim::label) {
                 Some(name) => names.insert(name),
                 None => inputs.insert(open.input.name()),
             };

@@ -11,6 +11,7 @@
 
 use crate::ir::{Dim, Node, Op, Value};
 use crate::ops::Call;
+use crate::ops::forms::{Form, Pad, Slice};
 
 /// A `Gather` with more indices than this is not examined, so that large weights stay untouched.
 const MOST_INDICES: u64 = 1 << 16;
@@ -73,7 +74,7 @@ fn walk(node: Node, shape: &[Dim]) -> Option<Vec<Run>> {
         runs[axis] = run_of_indices(node.input(1)?, axis, &shape[axis])?;
         return Some(runs);
     }
-    for slice in Call::of(node).slice_axes()? {
+    for slice in Slice::of(node)?.axes {
         let taken = slice.range(shape.get(slice.axis)?);
         runs[slice.axis] = Run { axis: slice.axis, first: taken.first, count: taken.count, step: slice.step };
     }
@@ -120,9 +121,8 @@ fn gives_its_input(node: Node, source: Value, result: Value) -> bool {
         Op::Cast | Op::CastLike => result.element() == source.element(),
         Op::Expand | Op::Tile => source.ty().count().is_some_and(|count| result.ty().count() == Some(count)),
         Op::Sum | Op::Max | Op::Min | Op::Mean => node.inputs().len() == 1,
-        Op::Pad => Call::of(node)
-            .pad_amounts()
-            .is_some_and(|amounts| amounts.0.iter().all(|(before, after)| *before == 0 && *after == 0)),
+        Op::Pad => Pad::of(node)
+            .is_some_and(|pad| pad.amounts.iter().all(|(before, after)| *before == 0 && *after == 0)),
         Op::Dropout => {
             let is_inference = node.input(2).is_none_or(|training| training.ints() == Some(vec![0]));
             is_inference && node.outputs().len() == 1

@@ -19,10 +19,10 @@ pub struct Args {
     output: PathBuf,
 
     /// Run only these passes, in pipeline order. `none` only reads and writes
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = Trimmed(pass_names(&["none"])))]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = Trimmed(pass_names()))]
     passes: Option<Vec<String>>,
-    /// Run all passes but these
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = Trimmed(pass_names(&[])))]
+    /// Run all passes but these. A single rule is written as `--explain` names it, like `fuse/gelu`
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = Trimmed(pass_or_rule))]
     skip: Vec<String>,
     /// Write only standard operators, for runtimes without local functions: no aliases and no copies
     #[arg(long)]
@@ -94,8 +94,12 @@ enum WeightsGo {
     Never,
 }
 
-fn pass_names(extra: &'static [&'static str]) -> PossibleValuesParser {
-    PossibleValuesParser::new(crate::passes().iter().map(|pass| pass.name).chain(extra.iter().copied()))
+fn pass_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(crate::passes().iter().map(|pass| pass.name).chain(["none"]))
+}
+
+fn pass_or_rule(name: &str) -> Result<String, String> {
+    crate::passes::require_known(name).map(|()| name.to_owned())
 }
 
 /// Takes an item of a list without the spaces around it, and in any letter case.

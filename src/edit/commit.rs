@@ -4,8 +4,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::editor::{Applied, Editor};
 use super::order::Run;
-use super::patch::{Source, Target};
+use super::patch::{NodeKey, Source};
 use super::resolve::Resolved;
+use crate::analysis::shapes::Strict;
 use crate::ir::{Attributes, Declaration, Def, Model, NodeId, NodeSpec, Op, Text, Use, ValueId, Why};
 
 /// The ids that a patch's nodes and values were given.
@@ -15,10 +16,10 @@ struct Made {
 }
 
 impl Made {
-    fn node(&self, target: Target) -> NodeId {
+    fn node(&self, target: NodeKey) -> NodeId {
         match target {
-            Target::New(index) => self.nodes[index],
-            Target::Existing(id) => id,
+            NodeKey::New(index) => self.nodes[index],
+            NodeKey::Existing(id) => id,
         }
     }
 
@@ -61,7 +62,7 @@ impl Editor<'_> {
         let order: Vec<NodeId> = runs[0]
             .nodes
             .iter()
-            .filter(|node| matches!(node, Target::New(_)))
+            .filter(|node| matches!(node, NodeKey::New(_)))
             .map(|&node| made.node(node))
             .collect();
         order.iter().for_each(|&node| self.infer(node));
@@ -72,7 +73,7 @@ impl Editor<'_> {
         let constrained: FxHashSet<NodeId> =
             patch.constraints.iter().flat_map(|&(a, b)| [made.node(a), made.node(b)]).collect();
         self.remove_dead(&patch.replaced, released, &constrained);
-        refill_outputs(self.model, &vacated);
+        refill_outputs(self.model, &vacated, self.strict.as_ref());
         for (&node, name) in made.nodes.iter().zip(names) {
             self.model.rename_node(node, name);
             self.model.unshare_node_name(node);
@@ -118,11 +119,11 @@ fn lay_out(model: &mut Model, patch: &mut Resolved, runs: &[Run]) -> Vec<NodeId>
         let mut previous = *previous;
         for &target in nodes {
             previous = Some(match target {
-                Target::Existing(node) => {
+                NodeKey::Existing(node) => {
                     model.move_node(node, *graph, previous);
                     node
                 }
-                Target::New(index) => {
+                NodeKey::New(index) => {
                     let blank = NodeSpec::new(Op::Identity, Attributes::default());
                     let spec = std::mem::replace(&mut patch.nodes[index].spec, blank);
                     *made[index].insert(model.insert_node(*graph, previous, spec))
@@ -150,7 +151,7 @@ fn make_values(model: &mut Model, patch: &mut Resolved, node_names: &[Text], mad
             .filter(|name| !name.is_empty())
             .unwrap_or(model.node(node).op_type());
         for slot in 0..patch.nodes[index].output_count {
-            let value = value_for(model, Source::Output(Target::New(index), slot), &|| {
+            let value = value_for(model, Source::Output(NodeKey::New(index), slot), &|| {
                 stem.with_suffix(&format!("_{slot}"))
             });
             model.set_output(node, slot, Some(value));
@@ -159,14 +160,14 @@ fn make_values(model: &mut Model, patch: &mut Resolved, node_names: &[Text], mad
 }
 
 /// A replaced node that is still read gets unread values for the outputs that it gave away.
-fn refill_outputs(model: &mut Model, vacated: &[(ValueId, Def)]) {
+fn refill_outputs(model: &mut Model, vacated: &[(ValueId, Def)], strict: Option<&Strict>) {
     for (value, def) in vacated {
         let &Def::Node(node, slot) = def else { continue };
         if let Some(graph) = model.get_node(node).map(|node| node.graph().id()) {
             let name = model.fresh_value_name(model.value(*value).name().clone());
             let spare = model.add_value(graph, name, Def::Nothing);
             model.set_output(node, slot as usize, Some(spare));
-            super::retype::infer_more(model, node);
+            super::retype::infer_more(model, node, strict);
         }
     }
 }

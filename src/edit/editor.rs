@@ -5,14 +5,19 @@ use std::collections::VecDeque;
 use cranelift_entity::EntitySet;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::guards::Guards;
 use super::order::arrange;
-use super::patch::{NodeRef, Patch, Source, Target, Wire};
+use super::patch::{NodeKey, NodeRef, Patch, Source, Wire};
 use super::resolve::resolve;
 use super::retype;
 use super::typecheck::typecheck;
+use super::writable::require_writable;
+use crate::analysis::guardedness::Hidden;
+use crate::analysis::shapes::Strict;
 use crate::error::EditError;
 use crate::ir::{Declaration, DeclaredType, Def, GraphId, Model, Node, NodeId, Use, ValueId};
 use crate::ops;
+use crate::options::RewriteOptions;
 
 /// Changes a model, one [`Patch`] at a time. Get one from [`Model::edit`] or in a [`Pass`](crate::Pass).
 ///
@@ -24,6 +29,9 @@ pub struct Editor<'m> {
     /// Built-in passes keep every value as it was, so old facts stay true and are refreshed lazily.
     keeps_values: bool,
     is_pure: bool,
+    pub(super) guards: Guards,
+    /// Set while the facts rest on no assumption about sizes.
+    pub(super) strict: Option<Strict>,
     /// Nodes whose inputs are better known than when they were last inferred.
     stale: EntitySet<NodeId>,
     stale_queue: VecDeque<NodeId>,
@@ -42,8 +50,8 @@ impl Applied {
     /// The identifier of a node of the patch.
     pub fn node(&self, node: NodeRef) -> Option<NodeId> {
         match node.0 {
-            Target::New(index) => self.nodes.get(index).copied(),
-            Target::Existing(id) => Some(id),
+            NodeKey::New(index) => self.nodes.get(index).copied(),
+            NodeKey::Existing(id) => Some(id),
         }
     }
 
@@ -56,8 +64,8 @@ impl Applied {
 impl Model {
     /// An editor for this model.
     pub fn edit(&mut self) -> Editor<'_> {
-        let (stale, stale_queue) = Default::default();
-        Editor { model: self, pass: String::new(), keeps_values: false, is_pure: false, stale, stale_queue }
+        let (pass, guards, strict, stale, stale_queue) = Default::default();
+        Editor { model: self, pass, keeps_values: false, is_pure: false, guards, strict, stale, stale_queue }
     }
 }
 
@@ -65,6 +73,40 @@ impl<'m> Editor<'m> {
     /// An editor for the built-in passes, on a model whose aliases have been cleared.
     pub(crate) fn keeping_values(model: &'m mut Model) -> Self {
         Editor { keeps_values: true, is_pure: true, ..model.edit() }
+    }
+
+    /// Leaves pure values for the passes if the model `is_edited`, and notes what the options let them assume.
+    pub(crate) fn begin_rewrite(&mut self, options: &RewriteOptions, is_edited: bool) {
+        if is_edited {
+            self.model.clear_aliases();
+            self.model.remove_shadowing();
+            self.model.header.assumptions.donate_inputs = false;
+        }
+        self.model.header.assumptions.donate_inputs |= options.donate_inputs;
+    }
+
+    /// Goes on with a copy of the model that was edited apart.
+    pub(crate) fn adopt(&mut self, edited: Model) {
+        *self.model = edited;
+        (self.stale, self.guards) = Default::default();
+    }
+
+    /// From now on, refuses to reveal the sizes of these nodes, or to share what a node writes to.
+    pub(crate) fn guard(&mut self, hidden: Hidden) {
+        self.guards = Guards::new(self.model, hidden);
+    }
+
+    /// Lets rounding change where the step that it would have reached has gone since.
+    pub(crate) fn forget_steps(&mut self) {
+        self.guards.forget_steps();
+    }
+
+    /// Why the current pass may not edit this node, if it may not.
+    pub(crate) fn require_editable(&self, node: Node) -> Result<(), EditError> {
+        if node.annotations().excludes(&self.pass) {
+            return Err(EditError::Forbidden(format!("{node} excludes this pass")));
+        }
+        self.guards.check_node(node)
     }
 
     /// Sets the pass that the next edits belong to, which nodes may exclude.
@@ -88,12 +130,20 @@ impl<'m> Editor<'m> {
     pub fn apply(&mut self, patch: Patch) -> Result<Applied, EditError> {
         let patch = resolve(self.model, patch, &self.pass)?;
         let runs = arrange(self.model, &patch)?;
-        typecheck(self.model, &patch, &runs[0].nodes)?;
+        let typing = typecheck(self.model, &patch, &runs[0].nodes)?;
+        if self.keeps_values {
+            require_writable(self.model, &patch, &typing)?;
+            self.guards.check(self.model, &patch)?;
+        }
         if !std::mem::replace(&mut self.is_pure, true) {
             self.model.clear_aliases();
             self.model.remove_shadowing();
         }
+        let handovers = self.guards.handovers(&patch);
         let applied = self.commit(patch, runs);
+        if let Some(handovers) = handovers {
+            self.guards.follow(self.model, handovers, &applied);
+        }
         while let Some(node) = self.stale_queue.pop_front() {
             self.refresh(node);
         }
@@ -113,7 +163,7 @@ impl<'m> Editor<'m> {
     pub(super) fn infer(&mut self, node: NodeId) {
         let infer = if self.keeps_values { retype::infer_more } else { retype::infer_afresh };
         let home = self.model.node(node).graph().id();
-        for value in infer(self.model, node) {
+        for value in infer(self.model, node, self.strict.as_ref()) {
             if self.model.value(value).graph().id() == home {
                 self.mark_readers_stale(value);
             }

@@ -1,8 +1,9 @@
-//! Adds data-movement nodes to a patch, in the form that the graph's opset wants.
+//! Adds operators to a patch in the form that the graph's opset wants.
 
 use super::{NodeRef, Patch, Wire};
-use crate::ir::{Attributes, NodeSpec, Op};
-use crate::ops::flat_pads;
+use crate::ir::{Attributes, Node, NodeSpec, Op};
+use crate::ops::SliceAxis;
+use crate::ops::forms::{Form, Pad, Slice, Split, Squeeze, Unsqueeze};
 
 /// One axis of a `Slice` to emit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,24 +15,44 @@ pub(crate) struct Cut {
 }
 
 impl Patch {
-    /// A step other than 1 needs opset 10.
-    pub(crate) fn slice(&mut self, data: Wire, cuts: &[Cut]) -> Wire {
-        let column = |pick: fn(&Cut) -> i64| cuts.iter().map(pick).collect::<Vec<_>>();
-        let mut lists = vec![
-            ("starts", column(|cut| cut.start)),
-            ("ends", column(|cut| cut.end)),
-            ("axes", column(|cut| cut.axis as i64)),
-        ];
-        if cuts.iter().any(|cut| cut.step != 1) {
-            debug_assert!(self.opset >= 10);
-            lists.push(("steps", column(|cut| cut.step)));
+    /// Adds the form as a node that reads `data`. If the opset cannot spell it, the editor refuses the patch.
+    pub(crate) fn spell(&mut self, form: &impl Form, data: impl Into<Wire>) -> NodeRef {
+        let data = Some(data.into());
+        let spelling = match form.spell(self.opset) {
+            Ok(spelling) => spelling,
+            Err(lack) => {
+                self.unspelled.get_or_insert(lack);
+                return self.add_spec(NodeSpec::new(Op::Identity, Attributes::default()), [data]);
+            }
+        };
+        let node = self.add_spec(NodeSpec::new(spelling.op, spelling.attributes), [data]);
+        for (slot, tensor) in spelling.constants {
+            let constant = self.add_constant(tensor);
+            self.connect(constant, node, slot);
         }
-        self.with_lists(Op::Slice, data, lists, 10).output(0)
+        self.set_output_count(node, spelling.output_count);
+        node
+    }
+
+    /// Replaces a node by the form, which takes over its name and notes.
+    pub(crate) fn respell(&mut self, node: Node, form: &impl Form, data: Wire) -> NodeRef {
+        self.replace(node);
+        let new = self.spell(form, data);
+        self.configure(new, |new| {
+            (new.spec.name, new.spec.notes) = (node.name().clone(), node.spec().notes.clone())
+        });
+        new
+    }
+
+    pub(crate) fn slice(&mut self, data: Wire, cuts: &[Cut]) -> Wire {
+        let axis =
+            |&Cut { axis, start, end, step }| SliceAxis { axis, start: start.into(), end: end.into(), step };
+        self.spell(&Slice { axes: cuts.iter().map(axis).collect() }, data).output(0)
     }
 
     /// Pads with zeros: the amounts before and after each axis.
     pub(crate) fn pad(&mut self, data: Wire, amounts: &[(i64, i64)]) -> Wire {
-        self.with_lists(Op::Pad, data, vec![("pads", flat_pads(amounts))], 11).output(0)
+        self.spell(&Pad::with_zeros(amounts), data).output(0)
     }
 
     pub(crate) fn concat(&mut self, parts: impl IntoIterator<Item = Wire>, axis: usize) -> Wire {
@@ -40,18 +61,15 @@ impl Patch {
 
     /// The node has an output for each size.
     pub(crate) fn split(&mut self, data: Wire, axis: usize, sizes: &[i64]) -> NodeRef {
-        let node = self.with_lists(Op::Split, data, vec![("split", sizes.to_vec())], 13);
-        self.set_attribute(node, "axis", axis as i64);
-        self.set_output_count(node, sizes.len());
-        node
+        self.spell(&Split { axis, sizes: sizes.iter().map(|&size| size.into()).collect() }, data)
     }
 
     pub(crate) fn squeeze(&mut self, data: Wire, axes: &[usize]) -> Wire {
-        self.with_lists(Op::Squeeze, data, vec![("axes", signed(axes))], 13).output(0)
+        self.spell(&Squeeze { axes: axes.to_vec() }, data).output(0)
     }
 
     pub(crate) fn unsqueeze(&mut self, data: Wire, axes: &[usize]) -> Wire {
-        self.with_lists(Op::Unsqueeze, data, vec![("axes", signed(axes))], 13).output(0)
+        self.spell(&Unsqueeze { axes: axes.to_vec() }, data).output(0)
     }
 
     /// In `target`, 0 copies the input's dimension and -1 takes what is left.
@@ -60,24 +78,12 @@ impl Patch {
         self.add(Op::Reshape, [data, target], Attributes::default())
     }
 
-    pub(crate) fn transpose(&mut self, data: Wire, permutation: &[usize]) -> Wire {
-        self.add(Op::Transpose, [data], Attributes::default().with("perm", signed(permutation)))
-    }
-
-    /// A node whose integer lists are attributes before the opset `inputs_since`, and inputs from then on.
-    fn with_lists(&mut self, op: Op, data: Wire, lists: Vec<(&str, Vec<i64>)>, inputs_since: i64) -> NodeRef {
-        let (mut attributes, mut inputs) = (Attributes::default(), vec![Some(data)]);
-        for (name, list) in lists {
-            if self.opset < inputs_since {
-                attributes.set(name, list);
-            } else {
-                inputs.push(Some(self.add_ints(list)));
-            }
+    /// Adds no node for the order that the axes have.
+    pub(crate) fn transpose(&mut self, data: Wire, order: &[usize]) -> Wire {
+        if order.is_sorted() {
+            return data;
         }
-        self.add_spec(NodeSpec::new(op, attributes), inputs)
+        let order: Vec<i64> = order.iter().map(|&axis| axis as i64).collect();
+        self.add(Op::Transpose, [data], Attributes::default().with("perm", order))
     }
-}
-
-fn signed(axes: &[usize]) -> Vec<i64> {
-    axes.iter().map(|&axis| axis as i64).collect()
 }

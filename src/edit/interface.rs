@@ -20,8 +20,21 @@ impl Model {
     ///
     /// # Errors
     ///
-    /// If a name, a rank or a size is not the model's own. The model is then unchanged.
+    /// If a name, a rank or a size is not the model's own, or the model can never run with the sizes. The model
+    /// is then unchanged.
     pub fn set_shapes(&mut self, options: &ShapeOptions) -> Result<()> {
+        if !options.fixes_sizes() {
+            return self.declare_shapes(options);
+        }
+        let mut fixed = self.clone();
+        fixed.declare_shapes(options)?;
+        fixed.require_runnable(self)?;
+        *self = fixed;
+        Ok(())
+    }
+
+    /// [`Model::set_shapes`], whether or not the model can run with them.
+    pub(crate) fn declare_shapes(&mut self, options: &ShapeOptions) -> Result<()> {
         let mut sizes = self.named_sizes(&options.dims)?;
         let bounds = self.named_sizes(&options.max_dims)?;
         if let Some((name, size)) =
@@ -47,7 +60,7 @@ impl Model {
         sizes.extend(implied.into_iter().filter_map(|(name, size)| Some((name, size?))));
         for input in self.main().inputs().map(Value::id).collect::<Vec<_>>() {
             for dim in self.declared_dims_mut(input) {
-                let size = dim.size.symbol().and_then(|name| sizes.get(name));
+                let size = dim.size.label().and_then(|name| sizes.get(name));
                 dim.size = size.map_or(dim.size.clone(), |&size| DeclaredSize::Number(size as i64));
             }
         }
@@ -219,7 +232,7 @@ impl Model {
     fn named_sizes(&self, given: &[(String, u64)]) -> Result<BTreeMap<Text, u64>> {
         let types = self.main().inputs().filter_map(|input| input.declared()?.ty.clone());
         let dims = types.flat_map(|mut ty| ty.dims_mut().cloned().unwrap_or_default());
-        let names: indexmap::IndexSet<Text> = dims.filter_map(|dim| dim.size.symbol().cloned()).collect();
+        let names: indexmap::IndexSet<Text> = dims.filter_map(|dim| dim.size.label().cloned()).collect();
         let mut sizes = BTreeMap::new();
         for (name, size) in given {
             let cause = if names.is_empty() {

@@ -1,7 +1,8 @@
 //! The one way to change a model: build a [`Patch`], and hand it to an [`Editor`].
 //!
-//! A patch goes through `resolve` (names and slots), `order` (cycles) and `typecheck`, none of which
-//! touches the model, and only then through `commit`, which cannot fail.
+//! A patch goes through `resolve` (names and slots), `order` (cycles) and `typecheck`. That of a built-in
+//! pass also goes through `guards` (what must not change) and `writable` (what the target has). None of these
+//! touches the model. Only then comes `commit`, which cannot fail.
 
 mod aliases;
 mod branch;
@@ -11,6 +12,7 @@ mod devices;
 mod editor;
 mod emit;
 mod extract;
+mod guards;
 mod inline;
 mod input_value;
 mod interface;
@@ -20,7 +22,9 @@ mod patch;
 mod prune;
 mod resolve;
 mod retype;
+mod specialize;
 mod typecheck;
+mod writable;
 
 pub(crate) use devices::copy_spec;
 pub use editor::{Applied, Editor};

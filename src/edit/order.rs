@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::patch::{Source, Target};
+use super::patch::{NodeKey, Source};
 use super::resolve::Resolved;
 use crate::error::EditError;
 use crate::ir::{Graph, GraphId, Model, Node, NodeId, Use, ValueId, Why};
@@ -17,13 +17,13 @@ use crate::ir::{Graph, GraphId, Model, Node, NodeId, Use, ValueId, Why};
 pub(super) struct Run {
     pub graph: GraphId,
     pub previous: Option<NodeId>,
-    pub nodes: Vec<Target>,
+    pub nodes: Vec<NodeKey>,
 }
 
 #[derive(Clone, Copy)]
 struct Arc {
-    from: Target,
-    to: Target,
+    from: NodeKey,
+    to: NodeKey,
     is_constraint: bool,
 }
 
@@ -31,15 +31,15 @@ struct Arc {
 pub(super) fn arrange(model: &Model, patch: &Resolved) -> Result<Vec<Run>, EditError> {
     let graph = model.graph(patch.graph);
     let (arcs, captured) = new_arcs(graph, patch);
-    let new_nodes = (0..patch.nodes.len()).map(Target::New).collect();
+    let new_nodes = (0..patch.nodes.len()).map(NodeKey::New).collect();
     let mut runs = vec![arrange_graph(graph, patch, new_nodes, arcs)?];
     for holder in graph.scopes().filter_map(Graph::holder) {
         let late = captured
             .iter()
             .filter(|node| node.graph() == holder.graph() && node.position() >= holder.position());
-        let to = Target::Existing(holder.id());
+        let to = NodeKey::Existing(holder.id());
         let arcs: Vec<Arc> =
-            late.map(|node| Arc { from: Target::Existing(node.id()), to, is_constraint: false }).collect();
+            late.map(|node| Arc { from: NodeKey::Existing(node.id()), to, is_constraint: false }).collect();
         if !arcs.is_empty() {
             runs.push(arrange_graph(holder.graph(), patch, Vec::new(), arcs)?);
         }
@@ -61,7 +61,7 @@ fn new_arcs<'m>(graph: Graph<'m>, patch: &Resolved) -> (Vec<Arc>, Vec<Node<'m>>)
             Source::Value(id) => {
                 let node = model.value(id).producer()?;
                 captured.extend(Some(node).filter(|node| node.graph() != graph));
-                (node.graph() == graph).then(|| Target::Existing(node.id()))
+                (node.graph() == graph).then(|| NodeKey::Existing(node.id()))
             }
         }
     };
@@ -70,14 +70,14 @@ fn new_arcs<'m>(graph: Graph<'m>, patch: &Resolved) -> (Vec<Arc>, Vec<Node<'m>>)
     let data = |from, to| Arc { from, to, is_constraint: false };
     for (index, inputs) in patch.inputs.iter().enumerate() {
         arcs.extend(
-            inputs.iter().flatten().filter_map(|&source| Some(data(producer(source)?, Target::New(index)))),
+            inputs.iter().flatten().filter_map(|&source| Some(data(producer(source)?, NodeKey::New(index)))),
         );
     }
     arcs.extend(
         patch
             .rewired
             .iter()
-            .filter_map(|&(node, _, source)| Some(data(producer(source)?, Target::Existing(node)))),
+            .filter_map(|&(node, _, source)| Some(data(producer(source)?, NodeKey::Existing(node)))),
     );
     let rewired = rewired_slots(patch);
     for &(value, source) in patch.written.iter().chain(&patch.redirected) {
@@ -87,7 +87,7 @@ fn new_arcs<'m>(graph: Graph<'m>, patch: &Resolved) -> (Vec<Arc>, Vec<Node<'m>>)
         );
         arcs.extend(
             kept.filter_map(|&site| graph.reader_of(site))
-                .map(|reader| data(from, Target::Existing(reader.id()))),
+                .map(|reader| data(from, NodeKey::Existing(reader.id()))),
         );
     }
     (arcs, captured)
@@ -100,11 +100,11 @@ fn rewired_slots(patch: &Resolved) -> FxHashSet<(NodeId, usize)> {
 fn arrange_graph(
     graph: Graph,
     patch: &Resolved,
-    mut nodes: Vec<Target>,
+    mut nodes: Vec<NodeKey>,
     mut arcs: Vec<Arc>,
 ) -> Result<Run, EditError> {
     let model = graph.model();
-    let existing = |target| if let Target::Existing(id) = target { Some(model.node(id)) } else { None };
+    let existing = |target| if let NodeKey::Existing(id) = target { Some(model.node(id)) } else { None };
     let ends = arcs.iter().map(|arc| (existing(arc.from), existing(arc.to)));
     let unsettled =
         ends.filter(|(from, to)| from.zip(*to).is_none_or(|(from, to)| from.position() >= to.position()));
@@ -116,7 +116,7 @@ fn arrange_graph(
             let window: Vec<Node> =
                 std::iter::successors(Some(first), |node| node.next().filter(|_| *node != last)).collect();
             arcs.extend(lasting_arcs(&window, patch));
-            nodes.extend(window.iter().map(|node| Target::Existing(node.id())));
+            nodes.extend(window.iter().map(|node| NodeKey::Existing(node.id())));
             first.previous()
         }
         _ => {
@@ -143,20 +143,20 @@ fn lasting_arcs(window: &[Node], patch: &Resolved) -> Vec<Arc> {
     let rewired = rewired_slots(patch);
     let mut arcs = Vec::new();
     for &node in window {
-        let to = Target::Existing(node.id());
+        let to = NodeKey::Existing(node.id());
         let inputs = node.inputs().enumerate().filter(|&(slot, _)| !rewired.contains(&(node.id(), slot)));
         let read = inputs.filter_map(|(_, input)| input).chain(node.captures());
         let producers =
             read.filter(|value| !handed.contains(&value.id())).filter_map(|value| value.producer());
         arcs.extend(producers.map(|producer| Arc {
-            from: Target::Existing(producer.id()),
+            from: NodeKey::Existing(producer.id()),
             to,
             is_constraint: false,
         }));
         // Derived constraints go with the aliases, before any patch is applied.
         let constraints = node.after().iter().filter(|edge| edge.why == Why::User);
         arcs.extend(constraints.map(|edge| Arc {
-            from: Target::Existing(edge.node),
+            from: NodeKey::Existing(edge.node),
             to,
             is_constraint: true,
         }));
@@ -165,8 +165,8 @@ fn lasting_arcs(window: &[Node], patch: &Resolved) -> Vec<Arc> {
 }
 
 /// Kahn's algorithm, with ties in the order given. Arcs from or to other nodes are ignored.
-fn sort(nodes: &[Target], arcs: &[Arc]) -> Result<Vec<Target>, Vec<Target>> {
-    let index: FxHashMap<Target, usize> = nodes.iter().copied().zip(0..).collect();
+fn sort(nodes: &[NodeKey], arcs: &[Arc]) -> Result<Vec<NodeKey>, Vec<NodeKey>> {
+    let index: FxHashMap<NodeKey, usize> = nodes.iter().copied().zip(0..).collect();
     let inner =
         arcs.iter().filter_map(|arc| Some((*index.get(&arc.from)?, *index.get(&arc.to)?, arc.is_constraint)));
     let mut inner: Vec<(usize, usize, bool)> = inner.collect();

@@ -3,6 +3,7 @@
 use crate::ir::{
     Attribute, Attributes, Graph, GraphId, Node, NodeId, NodeSpec, Op, Tensor, Text, Value, ValueId,
 };
+use crate::ops::Lack;
 
 /// New nodes, edges and constraints for one graph. Building it checks nothing and changes nothing:
 /// [`Editor::apply`](crate::Editor::apply) does all of it, or none.
@@ -21,14 +22,17 @@ pub struct Patch {
     pub(super) new_outputs: Vec<Wire>,
     /// Whether a setter was given a node that the patch did not add.
     pub(super) misdirected: bool,
+    /// Why the opset could not spell a node that was asked for.
+    pub(super) unspelled: Option<Lack>,
+    pub(super) changes_rounding: bool,
 }
 
 /// A node of the model, or one that a [`Patch`] adds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct NodeRef(pub(super) Target);
+pub struct NodeRef(pub(super) NodeKey);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Target {
+pub(super) enum NodeKey {
     New(usize),
     Existing(NodeId),
 }
@@ -40,7 +44,7 @@ pub struct Wire(pub(super) Source);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Source {
     Value(ValueId),
-    Output(Target, usize),
+    Output(NodeKey, usize),
     Constant(usize),
 }
 
@@ -79,7 +83,7 @@ impl NodeRef {
 
 impl From<NodeId> for NodeRef {
     fn from(node: NodeId) -> Self {
-        NodeRef(Target::Existing(node))
+        NodeRef(NodeKey::Existing(node))
     }
 }
 
@@ -117,6 +121,8 @@ impl Patch {
             replaced,
             new_outputs,
             misdirected,
+            unspelled: None,
+            changes_rounding: false,
         }
     }
 
@@ -137,7 +143,7 @@ impl Patch {
     pub fn add_node(&mut self, op_type: &str) -> NodeRef {
         let spec = NodeSpec::new(Op::Other, Attributes::default());
         self.nodes.push(NewNode { spec, op_type: Some(op_type.to_owned()), output_count: 1 });
-        NodeRef(Target::New(self.nodes.len() - 1))
+        NodeRef(NodeKey::New(self.nodes.len() - 1))
     }
 
     /// Adds a weight.
@@ -192,9 +198,9 @@ impl Patch {
         self.new_outputs.push(from.into());
     }
 
-    fn configure(&mut self, node: NodeRef, change: impl FnOnce(&mut NewNode)) {
+    pub(super) fn configure(&mut self, node: NodeRef, change: impl FnOnce(&mut NewNode)) {
         match node.0 {
-            Target::New(index) if index < self.nodes.len() => change(&mut self.nodes[index]),
+            NodeKey::New(index) if index < self.nodes.len() => change(&mut self.nodes[index]),
             _ => self.misdirected = true,
         }
     }
@@ -202,6 +208,16 @@ impl Patch {
 
 /// Shorthands for the built-in passes.
 impl Patch {
+    /// Declares that the last bits of the floats that the patch gives may differ from those that it replaces.
+    pub(crate) fn change_rounding(&mut self) {
+        self.changes_rounding = true;
+    }
+
+    /// The nodes that the patch replaces.
+    pub(crate) fn replaced(&self) -> &[NodeId] {
+        &self.replaced
+    }
+
     /// Adds a node with its inputs, and gives its first output.
     pub(crate) fn add(
         &mut self,
@@ -219,7 +235,7 @@ impl Patch {
         inputs: impl IntoIterator<Item = Option<Wire>>,
     ) -> NodeRef {
         self.nodes.push(NewNode { spec, op_type: None, output_count: 1 });
-        let node = NodeRef(Target::New(self.nodes.len() - 1));
+        let node = NodeRef(NodeKey::New(self.nodes.len() - 1));
         for (slot, input) in inputs.into_iter().enumerate() {
             input.into_iter().for_each(|input| self.connect(input, node, slot));
         }

@@ -2,12 +2,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::patch::{Edge, Handover, NewNode, Patch, Source, Target, Wire};
+use super::patch::{Edge, Handover, NewNode, NodeKey, Patch, Source, Wire};
 use crate::error::EditError;
 use crate::ir::{
     Annotations, Attributes, Def, Graph, GraphId, Model, NodeId, NodeSpec, Op, OrderEdge, Tensor, Text,
     Value, ValueId, Why,
 };
+use crate::ops::Lack;
 
 /// More slots than any real node has. It keeps a mistaken number from becoming an allocation.
 const MOST_SLOTS: usize = 1 << 24;
@@ -26,16 +27,17 @@ pub(super) struct Resolved {
     /// Existing values whose readers move to another value.
     pub redirected: Vec<(ValueId, Source)>,
     /// The patch's own constraints, then those that its nodes take over.
-    pub constraints: Vec<(Target, Target)>,
+    pub constraints: Vec<(NodeKey, NodeKey)>,
     pub replaced: Vec<NodeId>,
     pub new_outputs: Vec<Source>,
+    pub changes_rounding: bool,
 }
 
 impl Resolved {
-    pub fn label(&self, model: &Model, node: Target) -> String {
+    pub fn label(&self, model: &Model, node: NodeKey) -> String {
         match node {
-            Target::Existing(id) => model.node(id).label(),
-            Target::New(index) => match &self.nodes[index].spec {
+            NodeKey::Existing(id) => model.node(id).label(),
+            NodeKey::New(index) => match &self.nodes[index].spec {
                 spec if spec.name.is_empty() => format!("new {}", spec.op.name()),
                 spec => spec.name.to_string(),
             },
@@ -51,6 +53,9 @@ pub(super) fn resolve(model: &Model, patch: Patch, pass: &str) -> Result<Resolve
     if patch.misdirected {
         return Err(EditError::UnknownNode("only a node that the patch adds can be given settings".into()));
     }
+    if let Some(lack) = patch.unspelled {
+        return Err(EditError::Forbidden(lack.to_string()));
+    }
     let mut replaced = FxHashSet::default();
     let resolved = Resolved {
         graph: patch.graph,
@@ -63,6 +68,7 @@ pub(super) fn resolve(model: &Model, patch: Patch, pass: &str) -> Result<Resolve
         redirected: Vec::new(),
         constraints: Vec::new(),
         new_outputs: Vec::new(),
+        changes_rounding: patch.changes_rounding,
     };
     let mut resolver = Resolver { graph: model.graph(patch.graph), pass, replaced, patch: resolved };
     resolver.patch.replaced.iter().try_for_each(|&node| resolver.require_editable(node))?;
@@ -91,11 +97,11 @@ impl<'m> Resolver<'m> {
         self.graph.model()
     }
 
-    fn target(&self, target: Target) -> Result<Target, EditError> {
+    fn target(&self, target: NodeKey) -> Result<NodeKey, EditError> {
         let problem = match target {
-            Target::New(index) if index < self.patch.nodes.len() => return Ok(target),
-            Target::New(_) => "it belongs to another patch".to_owned(),
-            Target::Existing(id) => match self.model().get_node(id) {
+            NodeKey::New(index) if index < self.patch.nodes.len() => return Ok(target),
+            NodeKey::New(_) => "it belongs to another patch".to_owned(),
+            NodeKey::Existing(id) => match self.model().get_node(id) {
                 Some(node) if node.graph() == self.graph => return Ok(target),
                 Some(node) => format!("{node} is not in {}", self.graph),
                 None => format!("{id} is not in the model"),
@@ -105,7 +111,7 @@ impl<'m> Resolver<'m> {
     }
 
     fn require_editable(&self, id: NodeId) -> Result<(), EditError> {
-        self.target(Target::Existing(id))?;
+        self.target(NodeKey::Existing(id))?;
         let node = self.model().node(id);
         match node.annotations().excludes(self.pass) {
             true => Err(EditError::Forbidden(format!("{node} excludes this pass"))),
@@ -130,10 +136,10 @@ impl<'m> Resolver<'m> {
             }
             Source::Output(target, slot) => {
                 let found = match self.target(target)? {
-                    Target::Existing(id) => {
+                    NodeKey::Existing(id) => {
                         self.model().node(id).output(slot).map(|value| Source::Value(value.id()))
                     }
-                    Target::New(index) => (slot < MOST_SLOTS).then(|| {
+                    NodeKey::New(index) => (slot < MOST_SLOTS).then(|| {
                         let count = &mut self.patch.nodes[index].output_count;
                         *count = (*count).max(slot + 1);
                         source
@@ -149,9 +155,13 @@ impl<'m> Resolver<'m> {
         let opset = self.graph.opset();
         for NewNode { spec, op_type, output_count } in &mut self.patch.nodes {
             let name = op_type.as_deref().unwrap_or(spec.op.name());
-            if op_type.is_some() || !matches!(spec.op, Op::Other | Op::DeviceCopy) {
+            if op_type.is_some() {
                 let unknown = || EditError::Type(format!("opset {opset} has no operator {name:?}"));
                 spec.op = Op::resolve(name.as_bytes(), opset).ok_or_else(unknown)?;
+            } else if !matches!(spec.op, Op::Other | Op::DeviceCopy)
+                && Op::resolve(name.as_bytes(), opset).is_none()
+            {
+                return Err(EditError::Forbidden(Lack::Operator(spec.op).to_string()));
             }
             if spec.attributes.graphs().any(|body| op_type.is_some() || self.graph.model().has_graph(body)) {
                 return Err(EditError::Type(format!("a new {name} cannot take another node's subgraph")));
@@ -174,15 +184,13 @@ impl<'m> Resolver<'m> {
                 )));
             }
             let is_taken = match target {
-                Target::New(index) => {
+                NodeKey::New(index) => {
                     let inputs = &mut self.patch.inputs[index];
                     inputs.resize(inputs.len().max(slot + 1), None);
                     inputs[slot].replace(source).is_some()
                 }
-                Target::Existing(id) => {
-                    if !may_displace {
-                        self.require_editable(id)?;
-                    }
+                NodeKey::Existing(id) => {
+                    self.require_editable(id)?;
                     self.patch.rewired.push((id, slot, source));
                     !filled.insert((id, slot)) || !may_displace && self.model().node(id).input(slot).is_some()
                 }
@@ -261,7 +269,7 @@ impl<'m> Resolver<'m> {
         if copied.is_some_and(|copied| to == Source::Value(copied.id())) {
             return Err(EditError::Forbidden(format!("{output} is an output, and needs a node of its own")));
         }
-        let identity = Source::Output(Target::New(self.patch.nodes.len()), 0);
+        let identity = Source::Output(NodeKey::New(self.patch.nodes.len()), 0);
         let spec = NodeSpec::new(Op::Identity, Attributes::default());
         self.patch.nodes.push(NewNode { spec, op_type: None, output_count: 1 });
         self.patch.inputs.push(vec![Some(to)]);
@@ -312,20 +320,20 @@ impl<'m> Resolver<'m> {
             (vec![true; self.patch.nodes.len()], vec![true; self.patch.nodes.len()]);
         for (reader, inputs) in self.patch.inputs.iter().enumerate() {
             for source in inputs.iter().flatten() {
-                if let Source::Output(Target::New(producer), _) = written.get(source).unwrap_or(source) {
+                if let Source::Output(NodeKey::New(producer), _) = written.get(source).unwrap_or(source) {
                     (is_first[reader], is_last[*producer]) = (false, false);
                 }
             }
         }
         let chosen = |flags: &[bool]| {
-            (0..flags.len()).filter(|&index| flags[index]).map(Target::New).collect::<Vec<_>>()
+            (0..flags.len()).filter(|&index| flags[index]).map(NodeKey::New).collect::<Vec<_>>()
         };
         let (firsts, lasts) = (chosen(&is_first), chosen(&is_last));
         for node in constrained {
             let outside = |edges: &'m [OrderEdge]| {
                 let kept =
                     edges.iter().filter(|edge| edge.why == Why::User && !self.replaced.contains(&edge.node));
-                kept.map(|edge| Target::Existing(edge.node)).collect::<Vec<_>>()
+                kept.map(|edge| NodeKey::Existing(edge.node)).collect::<Vec<_>>()
             };
             let (earlier, later) = (outside(node.after()), outside(node.before()));
             self.patch

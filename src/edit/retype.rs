@@ -1,7 +1,10 @@
 //! Stores inferred facts in the model.
 
-use crate::analysis::shapes;
-use crate::ir::{Contents, Def, Dim, Facts, Model, NodeId, Symbol, Type, ValueId};
+use cranelift_entity::EntitySet;
+
+use super::Editor;
+use crate::analysis::shapes::{self, Strict};
+use crate::ir::{Contents, Def, Facts, Model, NodeId, Symbol, Type, ValueId};
 
 /// Infers every value's facts afresh, from the declared inputs and the weights.
 pub(crate) fn infer_types(model: &mut Model) {
@@ -12,24 +15,60 @@ pub(crate) fn infer_types(model: &mut Model) {
             model.set_facts(value, facts);
         }
         for node in model.graph(root).node_ids() {
-            infer_afresh(model, node);
+            infer_afresh(model, node, None);
         }
     }
 }
 
+impl Editor<'_> {
+    /// Runs `work` on facts that hold on every run, however empty, short or long an axis is.
+    ///
+    /// With `parts_namesakes`, a size that is read from one input is not taken for that of another input
+    /// which has the same name.
+    pub(crate) fn strictly<T>(&mut self, parts_namesakes: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+        let strict = Strict::of(self.model);
+        let mut changed = EntitySet::new();
+        let parted = if parts_namesakes { shapes::with_namesakes_apart(self.model) } else { Vec::new() };
+        let has_namesakes = !parted.is_empty();
+        for (input, facts) in parted {
+            self.model.set_facts(input, facts);
+            changed.insert(input);
+        }
+        for root in self.model.roots().map(|graph| graph.id()).collect::<Vec<_>>() {
+            for id in self.model.graph(root).node_ids() {
+                let node = self.model.node(id);
+                if node.inputs().flatten().any(|input| changed.contains(input.id())) || strict.doubts(node) {
+                    changed.extend(infer_afresh(self.model, id, Some(&strict)));
+                }
+            }
+        }
+        self.strict = Some(strict);
+        let result = work(self);
+        if self.strict.take().is_some_and(|strict| strict.has_weakened()) || has_namesakes {
+            infer_types(self.model);
+        }
+        result
+    }
+}
+
 /// Replaces the facts of what the node gives and holds. Returns the values whose facts changed.
-pub(super) fn infer_afresh(model: &mut Model, node: NodeId) -> Vec<ValueId> {
-    store(model, node, |_, _, new| new)
+pub(super) fn infer_afresh(model: &mut Model, node: NodeId, strict: Option<&Strict>) -> Vec<ValueId> {
+    store(model, node, strict, |_, _, new| new)
 }
 
 /// Adds to the facts of what the node gives and holds, after edits that kept every value as it was.
-pub(super) fn infer_more(model: &mut Model, node: NodeId) -> Vec<ValueId> {
-    store(model, node, refined)
+pub(super) fn infer_more(model: &mut Model, node: NodeId, strict: Option<&Strict>) -> Vec<ValueId> {
+    store(model, node, strict, refined)
 }
 
-fn store(model: &mut Model, node: NodeId, merge: fn(ValueId, &Facts, Facts) -> Facts) -> Vec<ValueId> {
+fn store(
+    model: &mut Model,
+    node: NodeId,
+    strict: Option<&Strict>,
+    merge: fn(ValueId, &Facts, Facts) -> Facts,
+) -> Vec<ValueId> {
     let mut changed = Vec::new();
-    for (value, new) in shapes::infer_node(model.node(node)) {
+    for (value, new) in shapes::infer_node(model.node(node), strict) {
         let old = model.value(value).facts();
         let merged = merge(value, old, new);
         if !is_same(old, &merged) {
@@ -59,7 +98,7 @@ pub(super) fn refined(value: ValueId, old: &Facts, mut new: Facts) -> Facts {
         (Type::Tensor { shape: Some(known), .. }, Type::Tensor { shape: Some(shape), .. }) => {
             for (was, dim) in known.iter().zip(shape) {
                 let says_nothing = matches!(dim.symbol(), Some(Symbol::Axis(own, _)) if *own == value);
-                if says_nothing || vagueness(was) < vagueness(dim) {
+                if says_nothing || was.vagueness() < dim.vagueness() {
                     *dim = was.clone();
                 }
             }
@@ -73,14 +112,4 @@ pub(super) fn refined(value: ValueId, old: &Facts, mut new: Facts) -> Facts {
         new.contents = old.contents.clone();
     }
     new
-}
-
-/// 0 for a number, then a name, an expression over names, and one over sizes that only a run reveals.
-fn vagueness(dim: &Dim) -> u8 {
-    match dim {
-        _ if dim.known().is_some() => 0,
-        _ if dim.name().is_some() => 1,
-        _ if dim.symbols().iter().all(|symbol| matches!(symbol, Symbol::Named(_))) => 2,
-        _ => 3,
-    }
 }

@@ -2,13 +2,14 @@
 
 use rustc_hash::FxHashMap;
 
-use super::patch::{Source, Target};
+use super::patch::{NodeKey, Source};
 use super::resolve::Resolved;
 use crate::error::EditError;
 use crate::ir::{Facts, Model, NodeId, Op};
 use crate::ops::{self, Call};
 
-struct Typing<'a> {
+/// The facts of all that a patch reads and makes.
+pub(super) struct Typing<'a> {
     model: &'a Model,
     constants: Vec<Facts>,
     outputs: Vec<Vec<Facts>>,
@@ -16,24 +17,28 @@ struct Typing<'a> {
 }
 
 impl Typing<'_> {
-    fn of(&self, source: Source) -> &Facts {
+    pub fn of(&self, source: Source) -> &Facts {
         match source {
             Source::Value(id) => self.model.value(id).facts(),
             Source::Constant(index) => &self.constants[index],
-            Source::Output(Target::New(node), slot) => self.outputs[node].get(slot).unwrap_or(&self.unknown),
-            Source::Output(Target::Existing(_), _) => &self.unknown,
+            Source::Output(NodeKey::New(node), slot) => self.outputs[node].get(slot).unwrap_or(&self.unknown),
+            Source::Output(NodeKey::Existing(_), _) => &self.unknown,
         }
     }
 }
 
 /// `order` has each new node after those that it reads.
-pub(super) fn typecheck(model: &Model, patch: &Resolved, order: &[Target]) -> Result<(), EditError> {
+pub(super) fn typecheck<'m>(
+    model: &'m Model,
+    patch: &Resolved,
+    order: &[NodeKey],
+) -> Result<Typing<'m>, EditError> {
     let constants = patch.constants.iter().map(|(_, tensor)| tensor.clone().into()).collect();
     let mut typing =
         Typing { model, constants, outputs: vec![Vec::new(); patch.nodes.len()], unknown: Facts::default() };
     let failure = |node, cause| EditError::Type(format!("{}: {cause}", patch.label(model, node)));
     for &target in order {
-        let Target::New(index) = target else { continue };
+        let NodeKey::New(index) = target else { continue };
         let node = &patch.nodes[index];
         if node.spec.op == Op::Other || node.spec.attributes.graphs().next().is_some() {
             continue;
@@ -69,11 +74,12 @@ pub(super) fn typecheck(model: &Model, patch: &Resolved, order: &[Target]) -> Re
         }
     }
     for (id, call) in patch.rewired.iter().filter_map(|edge| retyped.remove_entry(&edge.0)) {
-        let outputs = ops::infer(&call).map_err(|cause| failure(Target::Existing(id), cause))?;
+        let outputs = ops::infer(&call).map_err(|cause| failure(NodeKey::Existing(id), cause))?;
         let mut pairs = model.node(id).outputs().zip(outputs).filter_map(|(old, new)| Some((old?, new.ty)));
         if let Some((old, new)) = pairs.find(|(old, new)| old.ty().contradicts(new)) {
             return Err(EditError::Type(format!("{old} is {}, and would become {new}", old.ty())));
         }
     }
-    Ok(())
+    drop(retyped);
+    Ok(typing)
 }

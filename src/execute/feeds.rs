@@ -76,7 +76,7 @@ pub(super) fn with_shapes_of(model: &Model, feeds: &Feeds) -> Result<Model> {
         options.input_shapes.extend(dims.map(|dims| (input.name().to_string_lossy().into_owned(), dims)));
     }
     let mut fixed = model.clone();
-    fixed.set_shapes(&options)?;
+    fixed.declare_shapes(&options)?;
     Ok(fixed)
 }
 
@@ -86,8 +86,8 @@ pub(super) fn require_within_plan(feeds: &Feeds, planned: &Model) -> Result<()> 
     for (input, tensor) in fed_tensors(feeds, planned) {
         let dims: &[Dim] = input.shape().unwrap_or_default();
         for (dim, &size) in dims.iter().zip(tensor.dims()) {
-            let bound = dim.name().and_then(|name| planned.header.assumptions.max_dims.get(name));
-            let problem = match (dim.name(), bound) {
+            let bound = dim.label().and_then(|name| planned.header.assumptions.max_dims.get(name));
+            let problem = match (dim.label(), bound) {
                 _ if dim.size().is_some_and(|fixed| fixed != size) => {
                     format!("the plan is for {}", input.ty())
                 }

@@ -159,10 +159,6 @@ impl Attributes {
         if let Attribute::Float(value) = self.get(name)? { Some(*value) } else { None }
     }
 
-    pub fn floats(&self, name: &str) -> Option<&[f32]> {
-        if let Attribute::Floats(values) = self.get(name)? { Some(values) } else { None }
-    }
-
     /// A string attribute. One that is not UTF-8 reads as U+FFFD, which matches no keyword.
     pub fn string(&self, name: &str) -> Option<&str> {
         let Attribute::String(text) = self.get(name)? else { return None };

@@ -71,11 +71,21 @@ pub(crate) enum DeclaredSize {
 impl DeclaredSize {
     /// The name, if it ties this dimension to others of that name.
     pub fn symbol(&self) -> Option<&Text> {
+        self.label().filter(|name| !is_placeholder(name))
+    }
+
+    /// The name by which options can speak of this dimension, which may be a placeholder.
+    pub fn label(&self) -> Option<&Text> {
         match self {
             DeclaredSize::Name(name) if !name.is_empty() && name != "?" && name != "-1" => Some(name),
             _ => None,
         }
     }
+}
+
+/// Exporters give these names to every size that they do not know.
+pub(super) fn is_placeholder(name: &Text) -> bool {
+    ["*", "none", "unk", "dynamic"].iter().any(|word| name.as_bytes().eq_ignore_ascii_case(word.as_bytes()))
 }
 
 impl From<DeclaredKind> for DeclaredType {

@@ -127,7 +127,7 @@ impl Type {
     pub fn either(&self, other: &Type) -> Type {
         match (self, other) {
             (Type::Tensor { element: a, shape: x }, Type::Tensor { element: b, shape: y }) if a == b => {
-                let common = |(x, y): (&Dim, &Dim)| if x == y { x.clone() } else { Dim::UNKNOWN };
+                let common = |(x, y): (&Dim, &Dim)| x.either(y);
                 let shapes = x.as_ref().zip(y.as_ref()).filter(|(x, y)| x.len() == y.len());
                 Type::Tensor {
                     element: *a,

@@ -3,7 +3,7 @@
 use super::Text;
 
 /// The newest opset of the default domain that the operator table was checked against.
-const NEWEST_OPSET: i64 = 29;
+pub(crate) const NEWEST_OPSET: i64 = 29;
 /// Before this opset, broadcasting and many attributes meant something else.
 const OLDEST_OPSET: i64 = 7;
 

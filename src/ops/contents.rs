@@ -3,7 +3,7 @@
 use super::Call;
 use super::info::{Kernel, OpInfo, Slots};
 use super::kernels::{self, Wanted};
-use super::rules::create::shape_range;
+use super::shapes::create::shape_range;
 use crate::ir::{Contents, Dim, ElementType, Facts, Op, Tensor, Type, strided};
 
 /// Results with more elements are left to the `fold` pass.
@@ -12,7 +12,7 @@ const LARGEST_RESULT: u64 = 64;
 pub(super) const LARGEST_OPERAND: u64 = 1024;
 
 #[derive(Clone, Copy)]
-pub(super) enum Follow {
+pub(super) enum Propagation {
     /// Each output element is an element of one of these inputs, and the kernel says which.
     Moves(Slots),
     /// Each output element follows from the elements at its own, broadcast, index.
@@ -42,16 +42,18 @@ fn count(ty: &Type) -> Option<u64> {
 fn computed(info: &OpInfo, call: &Call, types: &[Type]) -> Option<Vec<Contents>> {
     let is_small = |facts: &&Facts| facts.constant().is_some_and(|tensor| tensor.count() <= LARGEST_OPERAND);
     let kernel = info.kernel.filter(|_| call.inputs.iter().flatten().all(is_small))?;
-    Some(kernels::run(kernel, call, types, u64::MAX)?.into_iter().map(Contents::Constant).collect())
+    let results = kernels::run(kernel, call, types, u64::MAX)?;
+    // A last bit that runtimes may round otherwise is no fact.
+    super::runtimes_agree_on(call, &results).then(|| results.into_iter().map(Contents::Constant).collect())
 }
 
 fn followed(info: &OpInfo, call: &Call, types: &[Type]) -> Option<Vec<Contents>> {
-    let follow = info.follow.filter(|_| types.iter().all(|ty| ty.element().is_some_and(is_exact)))?;
+    let follow = info.propagation.filter(|_| types.iter().all(|ty| ty.element().is_some_and(is_exact)))?;
     let wanted: Vec<Wanted> = types.iter().map(Wanted::of).collect::<Option<_>>()?;
     let outputs = match follow {
-        Follow::Moves(slots) => moved(info.kernel?, slots, call, &wanted)?,
-        Follow::Each(rule) => vec![each(rule, call, wanted.first()?)?],
-        Follow::Whole(rule) => vec![rule(call, wanted.first()?)?],
+        Propagation::Moves(slots) => moved(info.kernel?, slots, call, &wanted)?,
+        Propagation::Each(rule) => vec![each(rule, call, wanted.first()?)?],
+        Propagation::Whole(rule) => vec![rule(call, wanted.first()?)?],
     };
     Some(outputs.into_iter().zip(&wanted).map(|(elements, wanted)| contents(elements, wanted)).collect())
 }

@@ -1,9 +1,10 @@
 //! What one entry of the operator table holds.
 
 use super::axes::{self, MapAxis};
-use super::contents::Follow;
+use super::contents::Propagation;
 use super::kernels::Wanted;
-use super::rules::Ruled;
+use super::rounding::Rounding;
+use super::shapes::Inferred;
 use super::{AliasRule, Call};
 use crate::ir::{Dim, ElementType, Shape, Tensor, Type};
 
@@ -16,13 +17,17 @@ pub(super) struct OpInfo {
     /// For each output. The last stands for any further ones.
     pub elements: &'static [Element],
     pub types: Types,
-    pub follow: Option<Follow>,
+    pub propagation: Option<Propagation>,
     pub kernel: Option<Kernel>,
     pub axes: Option<MapAxis>,
     pub purity: Purity,
     pub alias: AliasRule,
     pub is_elementwise: bool,
+    pub broadcasts: bool,
     pub is_commutative: bool,
+    pub rounding: Rounding,
+    /// The inputs whose last bit can change the result by a whole step.
+    pub steps: Slots,
     pub cost: Cost,
 }
 
@@ -49,10 +54,10 @@ pub(super) enum Element {
 #[derive(Clone, Copy)]
 pub(super) enum Types {
     /// All outputs are tensors of one shape.
-    Shape(fn(&Call) -> Ruled<Shape>),
-    Shapes(fn(&Call) -> Ruled<Vec<Shape>>),
+    Shape(fn(&Call) -> Inferred<Shape>),
+    Shapes(fn(&Call) -> Inferred<Vec<Shape>>),
     /// The outputs need not be tensors.
-    Any(fn(&Call) -> Ruled<Vec<Type>>),
+    Any(fn(&Call) -> Inferred<Vec<Type>>),
     /// They follow from the node's subgraphs, which `analysis::shapes` walks.
     OfSubgraphs,
 }
@@ -119,13 +124,16 @@ impl OpInfo {
             alike: Slots::Only(&[0]),
             elements: &[Element::Common],
             types,
-            follow: None,
+            propagation: None,
             kernel: None,
             axes: None,
             purity: Purity::Pure,
             alias: AliasRule::None,
             is_elementwise: false,
+            broadcasts: false,
             is_commutative: false,
+            rounding: Rounding::Approximate,
+            steps: Slots::Only(&[]),
             cost: Cost::PerOutput,
         }
     }
@@ -142,8 +150,8 @@ impl OpInfo {
         OpInfo { elements, ..self }
     }
 
-    pub fn follows(self, follow: Follow) -> Self {
-        OpInfo { follow: Some(follow), ..self }
+    pub fn propagates(self, propagation: Propagation) -> Self {
+        OpInfo { propagation: Some(propagation), ..self }
     }
 
     pub fn kernel(self, kernel: Kernel) -> Self {
@@ -178,11 +186,27 @@ impl OpInfo {
         OpInfo { is_commutative: true, ..self }
     }
 
+    pub fn exact(self) -> Self {
+        OpInfo { rounding: Rounding::Exact, ..self }
+    }
+
+    pub fn sums(self) -> Self {
+        OpInfo { rounding: Rounding::Sums, ..self }
+    }
+
+    pub fn steps(self) -> Self {
+        OpInfo { steps: Slots::All, ..self }
+    }
+
+    pub fn steps_at(self, slots: &'static [usize]) -> Self {
+        OpInfo { steps: Slots::Only(slots), ..self }
+    }
+
     pub fn free(self) -> Self {
-        OpInfo { cost: Cost::Free, ..self }
+        OpInfo { cost: Cost::Free, ..self.exact() }
     }
 
     pub fn multiplies(self, products: fn(&Call, Dim) -> Option<Dim>) -> Self {
-        OpInfo { cost: Cost::Products(products), ..self }
+        OpInfo { cost: Cost::Products(products), ..self.sums() }
     }
 }

@@ -3,14 +3,19 @@
 mod axes;
 mod call;
 mod contents;
+mod failures;
+pub(crate) mod forms;
 mod info;
 mod kernels;
-mod operands;
+pub(crate) mod numbers;
 mod overwrite;
 mod plugins;
 mod ranges;
-mod rules;
+mod rounding;
+mod schema;
+mod shapes;
 mod table;
+mod target;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod tiling;
@@ -18,9 +23,13 @@ mod typing;
 
 pub(crate) use axes::{Follows, follows};
 pub(crate) use call::Call;
-pub(crate) use operands::{SliceAxis, SliceRange, Window, WindowAxis, axis_in, flat_pads};
+pub(crate) use failures::{failure, misleads_onnx};
+pub(crate) use forms::{SliceAxis, SliceRange, Window, WindowAxis, axis_in, flat_pads};
+pub(crate) use rounding::{is_step, runtimes_agree_on, sums};
+pub(crate) use schema::TypeSet;
+pub(crate) use target::{Lack, Signature, Target, possible_types};
 
-use crate::ir::{Bounds, Facts, Node, Op, Tensor, Type};
+use crate::ir::{Attributes, Bounds, Facts, NEWEST_OPSET, Node, Op, Tensor, Type};
 use info::{Cost, OpInfo, Purity};
 
 /// Which outputs may share memory with which inputs.
@@ -48,6 +57,24 @@ pub(crate) fn is_elementwise(op: Op) -> bool {
     table::info(op).is_elementwise
 }
 
+/// Whether the operator broadcasts all its inputs to one shape, and then works elementwise.
+pub(crate) fn broadcasts(op: Op) -> bool {
+    table::info(op).broadcasts
+}
+
+/// Whether the operator does no arithmetic: it moves, selects or measures what it is given.
+pub(crate) fn only_moves(op: Op) -> bool {
+    matches!(table::info(op).cost, Cost::Free)
+}
+
+/// The input slots that the node updates in place, which a training `BatchNormalization` does to its
+/// statistics in ONNX Runtime.
+pub(crate) fn updated_inputs(node: Node) -> &'static [usize] {
+    let trains =
+        || node.attributes().int("training_mode").unwrap_or(0) != 0 || node.outputs().flatten().count() > 1;
+    if node.op() == Op::BatchNormalization && trains() { &[3, 4] } else { &[] }
+}
+
 /// Whether the operator is a convolution or a matrix product.
 pub(crate) fn multiplies(op: Op) -> bool {
     matches!(table::info(op).cost, Cost::Products(_))
@@ -62,7 +89,7 @@ pub(crate) fn is_commutative(op: Op) -> bool {
 /// its subgraphs hold.
 pub(crate) fn is_pure(node: Node) -> bool {
     let is_pure_itself = match table::info(node.op()).purity {
-        Purity::Pure => true,
+        Purity::Pure => updated_inputs(node).is_empty(),
         Purity::RandomIf(slot) => {
             node.input(slot).is_none_or(|mode| mode.ints().is_some_and(|mode| mode == [0]))
         }
@@ -99,6 +126,26 @@ pub(crate) fn evaluate(call: &Call, most_bytes: u64) -> Option<Vec<Tensor>> {
             outputs.iter().map(small).collect()
         }
     }
+}
+
+/// The operator's result on these constants, if it has few enough elements.
+pub(crate) fn compute(op: Op, operands: &[&Tensor], most_elements: u64) -> Option<Tensor> {
+    compute_with(op, &Attributes::default(), operands, operands.first()?.element().bytes_for(most_elements)?)
+}
+
+pub(crate) fn transposed(tensor: &Tensor, order: &[usize]) -> Option<Tensor> {
+    let order: Vec<i64> = order.iter().map(|&axis| axis as i64).collect();
+    compute_with(Op::Transpose, &Attributes::default().with("perm", order), &[tensor], u64::MAX)
+}
+
+fn compute_with(op: Op, attributes: &Attributes, operands: &[&Tensor], most_bytes: u64) -> Option<Tensor> {
+    let facts: Vec<Facts> = operands.iter().map(|&tensor| tensor.clone().into()).collect();
+    let inputs = facts.iter().map(Some).collect();
+    evaluate(
+        &Call { op, foreign: None, opset: NEWEST_OPSET, attributes, inputs, output_count: 1 },
+        most_bytes,
+    )?
+    .pop()
 }
 
 /// The arithmetic of one run within `bounds`: multiplications for convolutions and matrix products,

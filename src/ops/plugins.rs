@@ -3,7 +3,7 @@
 use super::Call;
 use super::info::Element::{By, Common, Is, Named, Of};
 use super::info::OpInfo;
-use super::rules::{self, attention, learning, matrix, reduce, runtime, window};
+use super::shapes::{self, attention, learning, matrix, reduce, runtime, window};
 use super::table::{FLOAT, like_first, several, shaped};
 use crate::ir::ElementType;
 
@@ -21,16 +21,16 @@ pub(super) const DOMAINS: &[(&str, &[Entry])] = &[
 ];
 
 const IN_ML_DOMAIN: &[Entry] = &[
-    (&["Binarizer", "Imputer"], || like_first(1)),
+    (&["Binarizer", "Imputer"], || like_first(1).steps()),
     (&["Normalizer", "Scaler"], || like_first(1).gives(&[FLOAT])),
-    (&["LabelEncoder"], || like_first(1).gives(&[By(learning::label_element)])),
+    (&["LabelEncoder"], || like_first(1).steps().gives(&[By(learning::label_element)])),
     (&["ArrayFeatureExtractor"], || shaped(2, learning::features)),
-    (&["TreeEnsemble"], || shaped(1, learning::targets)),
-    (&["TreeEnsembleRegressor"], || shaped(1, learning::targets).gives(&[FLOAT])),
+    (&["TreeEnsemble"], || shaped(1, learning::targets).steps()),
+    (&["TreeEnsembleRegressor"], || shaped(1, learning::targets).steps().gives(&[FLOAT])),
 ];
 
 const IN_DEFAULT_DOMAIN: &[Entry] = &[(&["LayerNormalization", "SimplifiedLayerNormalization"], || {
-    several(2, reduce::layer_statistics).gives(&[Of(1), Named("stash_type", &FLOAT)])
+    several(2, reduce::layer_statistics).sums().gives(&[Of(1), Named("stash_type", &FLOAT)])
 })];
 
 const IN_MICROSOFT_DOMAIN: &[Entry] = &[
@@ -38,10 +38,10 @@ const IN_MICROSOFT_DOMAIN: &[Entry] = &[
     (&["GroupNorm", "MoE", "QMoE", "RotaryEmbedding", "SkipGroupNorm", "Trilu"], || like_first(1)),
     (&["QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax"], || like_first(1)),
     (&["BiasSplitGelu"], || shaped(1, runtime::halved)),
-    (&["QuantizeLinear"], || like_first(2).gives(&[By(rules::quantized)])),
+    (&["QuantizeLinear"], || like_first(2).steps().gives(&[By(shapes::quantized)])),
     (&["DequantizeLinear"], || like_first(2).gives(&[Of(1)])),
     (&["SkipLayerNormalization", "SkipSimplifiedLayerNormalization"], || {
-        several(2, runtime::skip_normalization).gives(&[Common, FLOAT, FLOAT, Common])
+        several(2, runtime::skip_normalization).sums().gives(&[Common, FLOAT, FLOAT, Common])
     }),
     (&["EmbedLayerNormalization"], || {
         several(1, runtime::embedding).gives(&[Of(2), Is(ElementType::Int32), Of(2)])
@@ -79,8 +79,8 @@ const IN_MICROSOFT_DOMAIN: &[Entry] = &[
     (&["QLinearGlobalAveragePool"], || {
         shaped(1, |call| runtime::in_either_layout(call, window::global_pool))
     }),
-    (&["QLinearAdd", "QLinearMul"], || shaped(1, |call| rules::broadcast_slots(call, [0, 3]))),
-    (&["QLinearWhere"], || shaped(2, |call| rules::broadcast_slots(call, [0, 1, 4])).gives(&[Of(1)])),
+    (&["QLinearAdd", "QLinearMul"], || shaped(1, |call| shapes::broadcast_slots(call, [0, 3]))),
+    (&["QLinearWhere"], || shaped(2, |call| shapes::broadcast_slots(call, [0, 1, 4])).gives(&[Of(1)])),
     (&["QLinearConcat"], || shaped(3, runtime::quantized_concat).gives(&[Of(2)])),
 ];
 

@@ -2,6 +2,7 @@
 
 use super::{Call, SliceRange};
 use crate::ir::{Dim, Op};
+use crate::ops::forms::{Form, Pad, Slice};
 
 /// A `Gather` with more indices than this is not examined, so that large weights stay untouched.
 const MOST_INDICES: u64 = 1 << 16;
@@ -43,7 +44,7 @@ impl Call<'_> {
             let is_dense = slice.step == 1 || is_at_most_one(&range.count);
             Some((slice.axis, Selection { range, is_dense }))
         };
-        self.slice_axes()?.into_iter().map(select).collect()
+        Slice::read(self)?.axes.into_iter().map(select).collect()
     }
 
     fn gathered(&self) -> Option<(usize, Selection)> {
@@ -79,7 +80,7 @@ impl Call<'_> {
             Op::Cast => Some(self.attributes.int("to")? == self.element(0)?.code()),
             Op::CastLike => Some(self.element(1)? == self.element(0)?),
             Op::Expand | Op::Tile => keeps_count(),
-            Op::Pad => Some(self.pad_amounts()?.known()?.iter().all(|&amounts| amounts == (0, 0))),
+            Op::Pad => Some(Pad::read(self)?.fixed_amounts()?.iter().all(|&amounts| amounts == (0, 0))),
             Op::Sum | Op::Max | Op::Min | Op::Mean => Some(self.inputs.len() == 1),
             Op::Dropout if self.output_count == 1 => match self.input(2) {
                 Some(training) => Some(training.constant()?.ints()? == [0]),

@@ -2,7 +2,7 @@
 
 use super::Call;
 use super::info::{OpInfo, Types};
-use super::rules::{HIGHEST_RANK, Ruled, Stop};
+use super::shapes::{HIGHEST_RANK, Inferred, Stop};
 use crate::ir::{Dim, ElementType, Shape, Type};
 
 /// The type of each output slot, or why the inputs cannot be valid.
@@ -43,7 +43,7 @@ fn common_element(info: &OpInfo, call: &Call) -> Result<Option<ElementType>, Str
     }
 }
 
-fn unless_unknown<T>(ruled: Ruled<T>) -> Result<Option<T>, String> {
+fn unless_unknown<T>(ruled: Inferred<T>) -> Result<Option<T>, String> {
     match ruled {
         Ok(found) => Ok(Some(found)),
         Err(Stop::Unknown) => Ok(None),

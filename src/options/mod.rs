@@ -56,7 +56,7 @@ impl ShapeOptions {
 pub struct RewriteOptions {
     /// Runs only these passes, in pipeline order. `None` runs all.
     pub passes: Option<Vec<String>>,
-    /// Leaves these passes out.
+    /// Leaves these passes out, or single rules of them such as `fuse/gelu`.
     pub skip: Vec<String>,
     /// Writes no `onnxprep` operators: no aliases, copies or derived constraints.
     pub standard: bool,
@@ -101,6 +101,11 @@ impl RewriteOptions {
     pub(crate) fn runs(&self, pass: &str) -> bool {
         let is_in = |names: &[String]| names.iter().any(|name| name == pass);
         self.passes.as_deref().is_none_or(is_in) && !is_in(&self.skip)
+    }
+
+    /// Whether they leave in this rule of a chosen pass.
+    pub(crate) fn runs_rule(&self, pass: &str, rule: &str) -> bool {
+        !self.skip.iter().any(|name| name.split_once('/') == Some((pass, rule)))
     }
 }
 

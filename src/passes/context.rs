@@ -5,7 +5,9 @@ use std::fmt::Display;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::ir::ValueId;
+use super::pass::Phase;
+use crate::error::Result;
+use crate::ir::{Model, ValueId};
 use crate::options::RewriteOptions;
 
 pub(crate) struct Context<'o> {
@@ -14,7 +16,26 @@ pub(crate) struct Context<'o> {
     pub will_alias: bool,
     /// The devices on which the file has the inputs of the model arrive.
     pub arrivals: Vec<(ValueId, u32)>,
+    /// Whether the model is only to be measured, and not saved.
+    pub is_trial: bool,
     pub log: Log,
+}
+
+impl<'o> Context<'o> {
+    pub fn new(options: &'o RewriteOptions) -> Self {
+        let will_alias = options.runs("inplace") && !options.standard;
+        Context { options, will_alias, arrivals: Vec::new(), is_trial: false, log: Log::new(options.explain) }
+    }
+
+    /// Runs the phases after `tile` on a trial copy, so that its plan is the one that the user would get.
+    pub fn finisher(&self) -> impl Fn(&mut Model) -> Result<()> + use<'o> {
+        let (options, arrivals) = (self.options, self.arrivals.clone());
+        move |trial| {
+            let log = Log::default();
+            let mut cx = Context { arrivals: arrivals.clone(), is_trial: true, log, ..Context::new(options) };
+            super::pipeline::run_phases(trial, &mut cx, Phase::Arrange)
+        }
+    }
 }
 
 /// One rewrite, made or refused.
@@ -41,7 +62,7 @@ impl Display for Remark {
 }
 
 /// Always counts the rewrites made. It keeps remarks, and formats their text, only when asked to explain.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Log {
     explains: bool,
     pub pass: &'static str,

@@ -1,28 +1,47 @@
 //! The passes, and the pipeline that runs them. No pass imports another.
 
 mod clean;
+mod common_subexpressions;
 mod context;
 mod copy_merge;
 mod fold;
 mod fuse;
 mod inplace;
 mod pad_sum;
+mod pass;
 mod pipeline;
 mod place;
 mod rules;
 mod schedule;
 mod shapes;
 mod tile;
-mod twins;
 
 pub(crate) use context::Log;
 pub use context::Remark;
-pub(crate) use pipeline::run;
-pub use pipeline::{PassInfo, passes};
+pub use pass::PassInfo;
+pub(crate) use pipeline::{require_known, run};
 
 use crate::edit::Editor;
 use crate::error::Result;
 use crate::ir::Model;
+
+const PASSES: &[PassInfo] = &[
+    shapes::PASS,
+    fold::PASS,
+    clean::PASS,
+    pad_sum::PASS,
+    fuse::PASS,
+    tile::PASS,
+    place::PASS,
+    copy_merge::PASS,
+    schedule::PASS,
+    inplace::PASS,
+];
+
+/// The built-in passes, in pipeline order.
+pub fn passes() -> &'static [PassInfo] {
+    PASSES
+}
 
 /// A pass of one's own. Run it with [`Model::run_pass`].
 pub trait Pass {

@@ -1,19 +1,45 @@
 //! The `shapes` pass: states what inference found, and drops what the file stated without proof.
 
+use super::context::Context;
+use super::pass::{PassInfo, Phase};
+use crate::analysis::guardedness::Hidden;
 use crate::edit::Editor;
-use crate::ir::{DeclaredKind, DeclaredSize, DeclaredType, Graph, Op, Type, Value};
+use crate::error::Result;
+use crate::ir::{DeclaredKind, DeclaredSize, DeclaredType, Op, Type, Value};
+use crate::ops::Target;
 
-/// Without `names_dims`, a symbolic dimension is stated as open. tract takes a name for a size of its own,
-/// and then refuses the numbers that its user gives for the inputs.
-pub(super) fn run(editor: &mut Editor, names_dims: bool) {
+pub(super) const PASS: PassInfo = PassInfo {
+    steps: &[(Phase::Annotate, run)],
+    ..PassInfo::new("shapes", "Writes inferred types and shapes into the file, and drops stale ones")
+};
+
+fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
+    if cx.is_trial {
+        return Ok(());
+    }
+    // tract takes a name for a size of its own, and then refuses the numbers that its user gives for the inputs.
+    let names_dims = !cx.options.standard;
+    let model = editor.model();
+    let mut hidden = Hidden::for_disputes(model);
+    hidden.add_failures(model, model);
+    let target = Target::of(model.main());
+    let may_state = |value: Value| {
+        let is_hidden = value.producer().is_some_and(|node| hidden.contains(node.id()));
+        !is_hidden && (*value.ty() == Type::Unknown || target.can_declare(value.ty()))
+    };
     // A function's types differ from call to call, so its body states none.
-    for graph in editor.model().main().with_subgraphs().into_iter().map(Graph::id).collect::<Vec<_>>() {
-        for value in editor.model().graph(graph).values().map(Value::id).collect::<Vec<_>>() {
-            if let Some(ty) = restated(editor.model().value(value), names_dims) {
-                editor.set_declared_type(value, ty);
+    for graph in model.main().with_subgraphs().into_iter().map(|graph| graph.id()).collect::<Vec<_>>() {
+        for id in editor.model().graph(graph).values().map(Value::id).collect::<Vec<_>>() {
+            let value = editor.model().value(id);
+            if !may_state(value) {
+                continue;
+            }
+            if let Some(ty) = restated(value, names_dims) {
+                editor.set_declared_type(id, ty);
             }
         }
     }
+    Ok(())
 }
 
 /// The type to state, or `None` to leave the value's declaration alone.

@@ -107,7 +107,7 @@ impl Plan {
             .retain(|(name, _)| model.main_input(name).is_ok_and(|input| input.ty().fixed_shape().is_none()));
         let mut model = model.clone();
         model.header.assumptions.max_dims.clear();
-        match model.set_shapes(&options) {
+        match model.declare_shapes(&options) {
             Ok(()) if input_shapes(&model) == self.inputs => Ok(model),
             _ => Err(stale("it was made for inputs of other shapes")),
         }

@@ -33,11 +33,12 @@ impl Model {
             files.original = None;
         }
         let original = (options.check && !is_cut).then(|| self.clone());
-        self.change_interface(options)?;
+        let notes = self.change_interface(options)?;
         let original = original.or_else(|| options.check.then(|| self.clone()));
 
         let before = Snapshot::of(&self);
         let mut log = passes::run(&mut self, options)?;
+        log.notes.splice(0..0, notes);
         self.check_promises(options)?;
         let (devices, layout) = device_memory::measure(&self, options, &mut log.notes)?;
         if let Some(original) = original {
@@ -52,7 +53,8 @@ impl Model {
         Ok((self, summary))
     }
 
-    fn change_interface(&mut self, options: &RewriteOptions) -> Result<()> {
+    /// Returns sentences for the summary.
+    fn change_interface(&mut self, options: &RewriteOptions) -> Result<Vec<String>> {
         if options.inline_functions {
             self.inline_functions()?;
         }
@@ -60,12 +62,16 @@ impl Model {
         if options.freeze_initializers {
             self.freeze_initializers();
         }
+        let open = options.shapes.fixes_sizes().then(|| self.clone());
         self.set_shapes(&options.shapes)?;
         self.fix_inputs(&options.input_values)?;
-        if options.shapes.fixes_sizes() {
+        let mut notes = Vec::new();
+        if let Some(open) = open {
             self.require_defaults_to_fit()?;
+            notes = self.drop_unsuited_branches(&open);
         }
-        self.names_in(&options.keep).iter().try_for_each(|name| self.keep(name))
+        self.names_in(&options.keep).iter().try_for_each(|name| self.keep(name))?;
+        Ok(notes)
     }
 
     fn check_promises(&self, options: &RewriteOptions) -> Result<()> {

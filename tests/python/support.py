@@ -45,6 +45,15 @@ def run(model, feeds):
     return dict(zip(names, session.run(names, feeds), strict=True))
 
 
+def loads_optimized(path):
+    """Whether ONNX Runtime takes the file with its default options, with which it infers and folds more."""
+    try:
+        ort.InferenceSession(str(path), providers=["CPUExecutionProvider"])
+    except Exception:  # noqa: BLE001 (its errors share no other base)
+        return False
+    return True
+
+
 def assert_same(expected, actual, tolerance=1e-4):
     """Floats may differ by `tolerance` times the output's largest finite magnitude. All else is exact."""
     for name, want in expected.items():

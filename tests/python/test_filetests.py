@@ -5,7 +5,7 @@ import shlex
 
 import numpy as np
 import pytest
-from support import ROOT, assert_same, onnxprep, run
+from support import ROOT, assert_same, loads_optimized, onnxprep, run
 
 import onnx
 
@@ -60,10 +60,13 @@ def test_same_answers(folder, text, tmp_path):
     source.write_text(text if has_header else HEADER + text)
     options = shlex.split(directive(text, "options"))
     onnxprep("rewrite", source, before, "--passes", "none")
-    onnxprep(
-        "rewrite", source, after, *options, *([] if "--passes" in options else ["--passes", folder]), cwd=ROOT
-    )
+    if folder == "guards":
+        options.append("--standard")
+    elif "--passes" not in options:
+        options += ["--passes", folder]
+    onnxprep("rewrite", source, after, *options, cwd=ROOT)
     onnx.checker.check_model(after, full_check=True)
+    assert loads_optimized(after) or not loads_optimized(before)
     taken = {value.name for value in onnx.load(after).graph.input}
     for trial in range(2):
         feeds = make_feeds(onnx.load(before).graph, settings(text), trial)

@@ -5,6 +5,8 @@ OPERATOR_CASES sets how many nodes each generator makes.
 
 import json
 import os
+import subprocess
+import sys
 import zlib
 from functools import cache
 
@@ -132,3 +134,9 @@ def test_folded_values_are_right(generator, tmp_path):
         tolerance = {"float16": 2e-3, "float32": 1e-5, "float64": 1e-7}.get(ours.dtype.name, 0)
         np.testing.assert_allclose(ours, theirs, tolerance, tolerance, err_msg=described(case))
     assert len(folded) >= 0.8 * len(foldable)
+
+
+def test_the_table_of_schemas_is_that_of_the_installed_onnx():
+    script = [sys.executable, str(ROOT / "scripts/schemas.py")]
+    printed = subprocess.run(script, capture_output=True, text=True, check=True).stdout
+    assert printed == (ROOT / "src/ops/schemas.txt").read_text()

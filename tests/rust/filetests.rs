@@ -1,6 +1,7 @@
 //! Rewrites each case under tests/filetests, and compares the result and its remarks with a snapshot.
 //!
 //! A case starts with `## name`. `# options: ...` gives options, and the folder names the default pass.
+//! The cases in `guards` run all passes, with `--standard`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -22,7 +23,9 @@ fn outcome(pass: &str, text: &str) -> String {
         text.lines().filter_map(|line| line.strip_prefix("# options:")).flat_map(str::split_whitespace);
     let mut arguments: Vec<&str> =
         ["rewrite", "in.onnxtxt", "out.onnxtxt", "--explain"].into_iter().chain(options).collect();
-    if !arguments.contains(&"--passes") {
+    if pass == "guards" {
+        arguments.push("--standard");
+    } else if !arguments.contains(&"--passes") {
         arguments.extend(["--passes", pass]);
     }
     let ran = onnxprep(scratch.path(), arguments);
@@ -60,7 +63,7 @@ macro_rules! folders {
     )*};
 }
 
-folders!(options shapes fold clean pad_sum fuse tile place copy_merge schedule inplace);
+folders!(options guards shapes fold clean pad_sum fuse tile place copy_merge schedule inplace);
 
 #[test]
 fn every_rule_fires_in_some_case() {

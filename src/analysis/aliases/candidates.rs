@@ -126,7 +126,9 @@ fn require_plannable(node: Node, start: &Dim) -> Result<(), Refusal<'static>> {
         return Err(Refusal::OffsetFromData);
     }
     start.symbols().into_iter().try_for_each(|symbol| match symbol {
-        Symbol::Named(name) if model.header.assumptions.max_dims.contains_key(name) => {
+        Symbol::Named(name) | Symbol::Namesake(name, ..)
+            if model.header.assumptions.max_dims.contains_key(name) =>
+        {
             Err(Refusal::OffsetFromBound)
         }
         Symbol::Axis(value, _) if !model.get_value(*value).is_some_and(is_input) => {

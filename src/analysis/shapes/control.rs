@@ -18,11 +18,24 @@ pub(super) struct Widening {
     rounds: usize,
 }
 
-impl Walk {
+impl Walk<'_> {
     pub fn branches(&mut self, node: Node) -> Option<Vec<Facts>> {
         let graphs = [node.subgraph("then_branch")?, node.subgraph("else_branch")?];
         let [taken, other] = graphs.map(|graph| self.enter(graph, Vec::new()));
-        Some(match node.input(0).and_then(|condition| self.single(condition).known()) {
+        let condition = node.input(0).and_then(|condition| self.single(condition).known());
+        let possible = match condition {
+            Some(0) => &graphs[1..],
+            Some(_) => &graphs[..1],
+            None => &graphs[..],
+        };
+        let failure_in = |graph: &Graph| {
+            let mut failures = self.failures.iter().flatten();
+            failures.find(|failure| failure.guard == Some(graph.id())).map(|failure| failure.cause.clone())
+        };
+        if let Some(causes) = possible.iter().map(failure_in).collect::<Option<Vec<_>>>() {
+            self.fail(node, format!("each branch that it can take fails: {}", causes.join("; ")));
+        }
+        Some(match condition {
             Some(0) => other,
             Some(_) => taken,
             None => taken.iter().zip(&other).map(|(a, b)| either(a, b)).collect(),
@@ -136,7 +149,14 @@ impl Walk {
 fn either(a: &Facts, b: &Facts) -> Facts {
     let is_small = a.constant().is_some_and(|tensor| tensor.count() <= LARGEST_COMPARED);
     let is_same = (is_small || a.constant().is_none()) && a == b;
-    Facts { ty: a.ty.either(&b.ty), contents: if is_same { a.contents.clone() } else { Contents::Unknown } }
+    let contents = match (&a.contents, &b.contents) {
+        _ if !is_same => Contents::Unknown,
+        (Contents::Symbolic(a), Contents::Symbolic(b)) => {
+            Contents::Symbolic(a.iter().zip(b.iter()).map(|(a, b)| a.either(b)).collect())
+        }
+        (same, _) => same.clone(),
+    };
+    Facts { ty: a.ty.either(&b.ty), contents }
 }
 
 /// The type of a carried value before or after an iteration. Only its shape can change.

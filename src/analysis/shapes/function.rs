@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::walk::Walk;
+use super::walk::{Failure, Walk};
 use crate::ir::{Attributes, Facts, Function, GraphId, Node, Op, Value, ValueId};
 
 /// Calls nested deeper give unknown results.
@@ -43,7 +43,7 @@ impl Frame {
     }
 }
 
-impl Walk {
+impl Walk<'_> {
     /// The results, and whether an opaque operator had a part in them.
     pub fn call(&mut self, node: Node, function: &Function, attributes: &Attributes) -> (Vec<Facts>, bool) {
         let (stack, body) = (&self.frame.stack, node.model().graph(function.body));
@@ -60,13 +60,18 @@ impl Walk {
         let is_omitted = |slot: usize| node.input(slot).is_none_or(|input| self.frame.omits(input));
         let omitted = body.inputs().enumerate().filter(|(slot, _)| is_omitted(*slot));
         let omitted = omitted.map(|(_, input)| input.id()).collect();
-        let mut inner = Walk::default();
+        let mut inner = Walk::new(self.strict);
+        inner.failures = self.failures.as_ref().map(|_| Vec::new());
         inner.frame = Frame { stack: [stack.as_slice(), &[function.body]].concat(), arguments, omitted };
         inner.steps_left = steps_left;
         let inputs =
             node.inputs().map(|input| input.map(|input| self.facts(input).clone()).unwrap_or_default());
         let results = inner.enter(body, inputs.collect());
         self.steps_left = inner.steps_left;
+        if let Some(failures) = &mut self.failures {
+            let found = inner.take_failures().into_iter();
+            failures.extend(found.map(|failure| Failure { call: Some(node.id()), ..failure }));
+        }
         (results, inner.met_opaque)
     }
 }

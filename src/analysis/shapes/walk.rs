@@ -5,12 +5,27 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::control::Widening;
 use super::function::Frame;
+use super::strict::Strict;
 use super::{declared_type, with_named_axes};
-use crate::ir::{Contents, Dim, Facts, Graph, Node, NodeId, Op, Symbol, Text, Type, Value, ValueId};
+use crate::ir::{Contents, Dim, Facts, Graph, GraphId, Node, NodeId, Op, Symbol, Text, Type, Value, ValueId};
 use crate::ops::{self, Call};
 
+/// A node that fails whenever it runs.
+#[derive(Clone)]
+pub(crate) struct Failure {
+    pub node: NodeId,
+    pub cause: String,
+    /// The innermost subgraph around the node. Without one, every run of the model fails.
+    pub guard: Option<GraphId>,
+    /// The outermost call through which the node was reached, if it is in a function.
+    pub call: Option<NodeId>,
+}
+
 #[derive(Default)]
-pub(super) struct Walk {
+pub(super) struct Walk<'s> {
+    pub strict: Option<&'s Strict>,
+    /// `None` unless failures are looked for.
+    pub failures: Option<Vec<Failure>>,
     /// The facts of the values inside subgraphs. They hide those that the model has.
     found: IndexMap<ValueId, Facts, FxBuildHasher>,
     pub widenings: FxHashMap<NodeId, Widening>,
@@ -21,7 +36,35 @@ pub(super) struct Walk {
     pub met_opaque: bool,
 }
 
-impl Walk {
+impl<'s> Walk<'s> {
+    pub fn new(strict: Option<&'s Strict>) -> Self {
+        Walk { strict, ..Walk::default() }
+    }
+
+    pub fn finding_failures(self) -> Self {
+        Walk { failures: Some(Vec::new()), ..self }
+    }
+
+    pub fn take_failures(&mut self) -> Vec<Failure> {
+        self.failures.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    pub fn assume(&mut self, value: Value, facts: Facts) {
+        self.found.insert(value.id(), facts);
+    }
+
+    /// Infers a node, so that those after it see its outputs.
+    pub fn visit(&mut self, node: Node) {
+        let outputs = self.outputs_of(node);
+        self.found.extend(outputs);
+    }
+
+    pub fn fail(&mut self, node: Node, cause: String) {
+        if let Some(failures) = &mut self.failures {
+            failures.push(Failure { node: node.id(), cause, guard: None, call: None });
+        }
+    }
+
     pub fn into_found(self) -> Vec<(ValueId, Facts)> {
         self.found.into_iter().collect()
     }
@@ -55,10 +98,15 @@ impl Walk {
                 let passed = node.inputs().map(|input| input.filter(|&input| !self.frame.omits(input)));
                 let inputs = passed.map(|input| input.map(|input| self.facts(input))).collect();
                 let foreign = node.foreign().filter(|_| is_opaque);
-                Some(
-                    ops::infer(&Call { op, foreign, attributes, inputs, ..Call::of(node) })
-                        .unwrap_or_default(),
-                )
+                let call = Call { op, foreign, attributes, inputs, ..Call::of(node) };
+                let mut outputs = ops::infer(&call).unwrap_or_default();
+                if let Some(strict) = self.strict {
+                    strict.weaken(&call, &mut outputs);
+                }
+                let failure = if self.failures.is_some() { ops::failure(&call) } else { None };
+                drop(call);
+                failure.into_iter().for_each(|cause| self.fail(node, cause));
+                Some(outputs)
             }
         };
         self.met_opaque |= is_opaque;
@@ -79,10 +127,15 @@ impl Walk {
                 self.found.insert(input.id(), completed(input, facts, false));
             }
         }
+        let earlier_failures = self.failures.as_ref().map_or(0, Vec::len);
         for node in graph.nodes() {
             self.steps_left = self.steps_left.saturating_sub(1);
-            let outputs = self.outputs_of(node);
-            self.found.extend(outputs);
+            self.visit(node);
+        }
+        if graph.holder().is_some() {
+            for failure in self.failures.iter_mut().flatten().skip(earlier_failures) {
+                failure.guard.get_or_insert(graph.id());
+            }
         }
         graph.outputs().map(|output| seen_from_outside(graph, self.facts(output))).collect()
     }

@@ -1,6 +1,7 @@
 //! The control flow whose subgraphs are laid out in the arena.
 
-use crate::ir::{Graph, Node, Op, Tensor, Use, Value};
+use crate::analysis::filled;
+use crate::ir::{Graph, Node, Op, Use, Value};
 
 /// A well-formed `If` or `Loop`. Any other node with subgraphs is one kernel.
 #[derive(Clone, Copy)]
@@ -44,12 +45,8 @@ pub(crate) enum Exit {
 
 /// Whether the result is a weight of zeros, or a `ConstantOfShape` of zeros that only its branch gives.
 pub(super) fn is_zeros(result: Value, branch: Graph) -> bool {
-    let all_zero = |tensor: &Tensor| tensor.bytes().is_some_and(|bytes| bytes.iter().all(|&byte| byte == 0));
-    let Some(fill) = result.produced_by(Op::ConstantOfShape) else {
-        return result.is_weight() && result.constant().is_some_and(all_zero);
-    };
     let is_only_given = |site: &Use| matches!(*site, Use::Output(graph, _) if graph == branch.id());
-    fill.graph() == branch
-        && result.uses().iter().all(is_only_given)
-        && fill.attribute("value").is_none_or(|_| fill.attributes().tensor("value").is_some_and(all_zero))
+    let is_private_fill = result.produced_by(Op::ConstantOfShape).is_some_and(|fill| fill.graph() == branch)
+        && result.uses().iter().all(is_only_given);
+    (result.is_weight() || is_private_fill) && filled::is_zeros(result)
 }

@@ -16,6 +16,7 @@ use std::{fmt, ops};
 
 use smallvec::SmallVec;
 
+use super::declared::is_placeholder;
 use super::{Text, ValueId};
 pub(crate) use division::gcd;
 use polynomial::{Atom, Polynomial};
@@ -33,8 +34,8 @@ pub struct Dim(Form);
 #[derive(Clone)]
 enum Form {
     Known(i64),
-    /// The flag says that the value is not negative, though the expression alone does not show it.
-    Expression(Arc<Polynomial>, bool),
+    /// The number is one that the value is known to reach, though the expression alone does not show it.
+    Expression(Arc<Polynomial>, Option<u8>),
     Unknown,
 }
 
@@ -43,6 +44,9 @@ enum Form {
 pub(crate) enum Symbol {
     /// A named dimension of a graph input.
     Named(Text),
+    /// This axis of this input, whose name does not tie it to a [`Symbol::Named`]: the name is a placeholder,
+    /// or inference is keeping the axes of one name apart. A bound of the name holds for it too.
+    Namesake(Text, ValueId, u32),
     /// The size of this axis of this value, about which nothing else is known.
     Axis(ValueId, u32),
 }
@@ -72,9 +76,52 @@ impl Dim {
 
     /// The same value, now known not to be negative: `n - 2`, once it is the size of a tensor.
     pub(crate) fn as_size(&self) -> Dim {
+        self.reaching(0)
+    }
+
+    /// The same value, now known to be 1 or more.
+    pub(crate) fn as_positive(&self) -> Dim {
+        self.reaching(1)
+    }
+
+    fn reaching(&self, least: u8) -> Dim {
         match &self.0 {
-            Form::Expression(polynomial, _) => Dim(Form::Expression(polynomial.clone(), true)),
+            Form::Expression(polynomial, known) => {
+                Dim(Form::Expression(polynomial.clone(), (*known).max(Some(least))))
+            }
             _ => self.clone(),
+        }
+    }
+
+    /// What is true of a value that is one of the two.
+    pub(crate) fn either(&self, other: &Dim) -> Dim {
+        if self != other {
+            return Dim::UNKNOWN;
+        }
+        if self.lower_bound() <= other.lower_bound() { self } else { other }.clone()
+    }
+
+    /// The value if equal names mean equal sizes.
+    pub(crate) fn by_names(&self) -> Dim {
+        let named = |symbol: &Symbol| match symbol {
+            Symbol::Namesake(name, ..) if !is_placeholder(name) => Some(Dim::named(name.clone())),
+            _ => None,
+        };
+        if self.symbols().into_iter().any(|symbol| named(symbol).is_some()) {
+            return self.substitute(&named);
+        }
+        self.clone()
+    }
+
+    /// Low for a dimension that says much: 0 for a number, then a name, an expression over the inputs' sizes,
+    /// one over sizes that only a run reveals, and last an unknown one.
+    pub(crate) fn vagueness(&self) -> u8 {
+        match self {
+            _ if self.known().is_some() => 0,
+            _ if self.name().is_some() => 1,
+            _ if self.is_unknown() => 4,
+            _ if self.symbols().iter().all(|symbol| symbol.name().is_some()) => 2,
+            _ => 3,
         }
     }
 
@@ -85,6 +132,11 @@ impl Dim {
 
     pub(crate) fn name(&self) -> Option<&Text> {
         if let Symbol::Named(name) = self.symbol()? { Some(name) } else { None }
+    }
+
+    /// The name by which an option can bound it, which may be a placeholder.
+    pub(crate) fn label(&self) -> Option<&Text> {
+        self.symbol()?.name()
     }
 
     /// Every symbol in the expression, some perhaps more than once.
@@ -130,6 +182,21 @@ impl Dim {
     /// The size that two sizes broadcast to, given that they do: they are equal, or one is 1.
     /// `None` if they are numbers that do not.
     pub(crate) fn broadcast(&self, other: &Dim) -> Option<Dim> {
+        let joined = self.broadcast_apart(other)?;
+        let Some(Atom::Broadcast(sizes)) = joined.atom() else { return Some(joined) };
+        // Equal names prove that neither size is broadcast to the other.
+        let by_names = |size: &Polynomial| size.clone().into_dim().by_names();
+        let mut distinct: Vec<Polynomial> = Vec::new();
+        for size in sizes {
+            if distinct.iter().all(|earlier| by_names(earlier) != by_names(size)) {
+                distinct.push(size.clone());
+            }
+        }
+        Some(distinct.into_iter().reduce(Polynomial::broadcast)?.into_dim())
+    }
+
+    /// As [`Dim::broadcast`], but a namesake may be of another size.
+    pub(crate) fn broadcast_apart(&self, other: &Dim) -> Option<Dim> {
         Some(match (self.known(), other.known()) {
             (Some(1), _) => other.clone(),
             (_, Some(1)) => self.clone(),
@@ -168,6 +235,16 @@ impl Dim {
     ) -> Dim {
         let operands = self.polynomial().zip(other.polynomial());
         operands.and_then(|(a, b)| operation(a, b)).map_or(Dim::UNKNOWN, Polynomial::into_dim)
+    }
+}
+
+impl Symbol {
+    /// The name by which the model declares it.
+    pub(crate) fn name(&self) -> Option<&Text> {
+        match self {
+            Symbol::Named(name) | Symbol::Namesake(name, ..) => Some(name),
+            Symbol::Axis(..) => None,
+        }
     }
 }
 

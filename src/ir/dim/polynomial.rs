@@ -64,7 +64,7 @@ impl Polynomial {
         match self.known() {
             Some(value) => Dim::from(value),
             None if self.length() > LONGEST => Dim::UNKNOWN,
-            None => Dim(Form::Expression(Arc::new(self), false)),
+            None => Dim(Form::Expression(Arc::new(self), None)),
         }
     }
 
@@ -191,7 +191,7 @@ impl fmt::Display for Polynomial {
 impl fmt::Display for Atom {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let function = match self {
-            Atom::Symbol(Symbol::Named(name)) => return write!(f, "{name}"),
+            Atom::Symbol(Symbol::Named(name) | Symbol::Namesake(name, ..)) => return write!(f, "{name}"),
             Atom::Symbol(Symbol::Axis(..)) => return write!(f, "?"),
             Atom::Quotient(..) => "floordiv",
             Atom::Min(..) => "min",

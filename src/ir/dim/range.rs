@@ -52,9 +52,9 @@ impl Dim {
     fn interval(&self, bounds: &Bounds) -> Interval {
         match &self.0 {
             Form::Known(value) => Interval::point(*value),
-            Form::Expression(polynomial, is_size) => {
+            Form::Expression(polynomial, least) => {
                 let Interval { low, high } = of_polynomial(polynomial, bounds);
-                Interval { low: if *is_size { low.max(0) } else { low }, high }
+                Interval { low: least.map_or(low, |least| low.max(least.into())), high }
             }
             Form::Unknown => Interval::EVERYTHING,
         }
@@ -75,7 +75,7 @@ fn of_atom(atom: &Atom, bounds: &Bounds) -> Interval {
         high: pick(a.high, b.high),
     };
     match atom {
-        Atom::Symbol(Symbol::Named(name)) => {
+        Atom::Symbol(Symbol::Named(name) | Symbol::Namesake(name, ..)) => {
             Interval { low: 0, high: bounds.get(name).map_or(INFINITY, |&bound| bound.into()) }
         }
         Atom::Symbol(Symbol::Axis(..)) => Interval { low: 0, high: INFINITY },

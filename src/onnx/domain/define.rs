@@ -8,6 +8,7 @@ use super::{INPLACE, OVERWRITES, VIEW};
 use crate::ir::{Alias, Node, Op, Text, Value};
 use crate::onnx::lower::{attribute_type, write_opset};
 use crate::onnx::wire::{Writer, field};
+use crate::ops::Target;
 
 /// The opset of a copy's body in a model that has no standard operators.
 const FALLBACK_OPSET: i64 = 21;
@@ -34,6 +35,8 @@ struct Definition {
     name: String,
     opset: i64,
     inputs: SmallVec<[bool; 8]>,
+    /// The slots of a copy that some caller cannot pass through an `Identity`.
+    cast_slots: FxHashSet<usize>,
     /// The attributes that any caller has, with their types. For the others the default applies.
     attributes: IndexMap<Text, i32, FxBuildHasher>,
 }
@@ -89,11 +92,17 @@ impl Definitions {
                 name,
                 opset: opset.unwrap_or(FALLBACK_OPSET),
                 inputs: signature.inputs.clone(),
+                cast_slots: FxHashSet::default(),
                 attributes: IndexMap::default(),
             }
         });
         if node.op() == Op::Split && node.input(1).is_some() {
             definition.inputs = presence(node.inputs());
+        }
+        if node.op() == Op::DeviceCopy {
+            let needs_cast = |input: Value| Target::of(node.graph()).copier(input) == Some(Op::CastLike);
+            let slots = 0..node.inputs().len();
+            definition.cast_slots.extend(slots.filter(|&slot| node.input(slot).is_some_and(needs_cast)));
         }
         for attribute in node.attributes().iter() {
             if !definition.attributes.contains_key(&attribute.name) {
@@ -130,10 +139,11 @@ impl Definition {
             out.bytes(ATTRIBUTE, OVERWRITES.as_bytes());
         }
         if signature.op == Op::DeviceCopy {
-            for (input, output) in inputs.iter().zip(&outputs) {
-                out.message(NODE, |out| {
-                    write_call(out, Op::Identity, [input.as_str()], std::slice::from_ref(output))
-                });
+            for (slot, (input, output)) in inputs.iter().zip(&outputs).enumerate() {
+                let (op, count) =
+                    if self.cast_slots.contains(&slot) { (Op::CastLike, 2) } else { (Op::Identity, 1) };
+                let operands = std::iter::repeat_n(input.as_str(), count);
+                out.message(NODE, |out| write_call(out, op, operands, std::slice::from_ref(output)));
             }
         } else {
             let passed = inputs

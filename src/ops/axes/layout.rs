@@ -2,6 +2,7 @@
 
 use super::{AxisMap, Follows, Query, Reason, UNKNOWN_OPERANDS};
 use crate::ir::Dim;
+use crate::ops::forms::{Form, Pad, Slice};
 
 pub fn transpose(query: &Query) -> Result<AxisMap, Reason> {
     let permutation = query.call.permutation().ok_or(UNKNOWN_OPERANDS)?;
@@ -64,7 +65,7 @@ pub fn split(query: &Query) -> Result<AxisMap, Reason> {
 
 pub fn slice(query: &Query) -> Result<AxisMap, Reason> {
     let axis = query.axis;
-    let slices = query.call.slice_axes().ok_or(UNKNOWN_OPERANDS)?;
+    let slices = Slice::read(&query.call).ok_or(UNKNOWN_OPERANDS)?.axes;
     let Some(slice) = slices.iter().find(|slice| slice.axis == axis) else {
         return query.only_first(Follows::Same(axis));
     };
@@ -77,8 +78,8 @@ pub fn slice(query: &Query) -> Result<AxisMap, Reason> {
 
 pub fn pad(query: &Query) -> Result<AxisMap, Reason> {
     let axis = query.axis;
-    let amounts = query.call.pad_amounts().ok_or(UNKNOWN_OPERANDS)?;
-    let (before, after) = amounts.0.get(axis).cloned().ok_or(UNKNOWN_OPERANDS)?;
+    let amounts = Pad::read(&query.call).ok_or(UNKNOWN_OPERANDS)?.amounts;
+    let (before, after) = amounts.get(axis).cloned().ok_or(UNKNOWN_OPERANDS)?;
     if before == 0 && after == 0 {
         return query.only_first(Follows::Same(axis));
     }

@@ -2,6 +2,7 @@
 
 use super::{AxisMap, Follows, Query, Reason, UNKNOWN_OPERANDS};
 use crate::ops::axis_in;
+use crate::ops::forms::{Form, Reduce, Softmax};
 
 pub fn broadcast(query: &Query) -> Result<AxisMap, Reason> {
     (0..query.call.inputs.len()).map(|slot| query.right_aligned(slot)).collect()
@@ -39,11 +40,9 @@ pub fn cumulative(query: &Query) -> Result<AxisMap, Reason> {
     same_unless(query, query.axis == summed)
 }
 
-/// Before opset 13 it runs over all axes from `axis` on.
 pub fn softmax(query: &Query) -> Result<AxisMap, Reason> {
-    let flattens = query.call.opset < 13;
-    let named = query.call.axis(if flattens { 1 } else { -1 }).ok_or(UNKNOWN_OPERANDS)?;
-    same_unless(query, query.axis == named || flattens && query.axis > named)
+    let softmax = Softmax::read(&query.call).ok_or(UNKNOWN_OPERANDS)?;
+    same_unless(query, softmax.axes.contains(&query.axis))
 }
 
 pub fn layer_normalization(query: &Query) -> Result<AxisMap, Reason> {
@@ -89,7 +88,7 @@ pub fn quantization(query: &Query) -> Result<AxisMap, Reason> {
 }
 
 pub fn reduce(query: &Query) -> Result<AxisMap, Reason> {
-    reducing(query, &query.call.reduced_axes().ok_or(UNKNOWN_OPERANDS)?)
+    reducing(query, &Reduce::read(&query.call).ok_or(UNKNOWN_OPERANDS)?.axes)
 }
 
 pub fn arg_extreme(query: &Query) -> Result<AxisMap, Reason> {

@@ -4,8 +4,7 @@
 //! the samples that the whole gives.
 
 use super::{AxisMap, Follows, Query, Reason, UNKNOWN_OPERANDS};
-use crate::ir::Op;
-use crate::ops::axis_in;
+use crate::ops::forms::{Extent, Form, Resize};
 
 const SHIFTS: Reason = "its samples depend on the length of the whole axis";
 const LARGEST_FACTOR: i64 = 1 << 10;
@@ -19,27 +18,18 @@ pub fn resize(query: &Query) -> Result<AxisMap, Reason> {
     })
 }
 
-fn is_old(query: &Query) -> bool {
-    query.call.op == Op::Upsample || query.call.opset < 11
-}
-
 fn factor_and_halo(query: &Query) -> Result<(i64, i64), Reason> {
-    let text = |name, default| query.call.attributes.string(name).unwrap_or(default);
-    let (mapping, rounding) = match is_old(query) {
-        true => ("asymmetric", "floor"),
-        false => {
-            (text("coordinate_transformation_mode", "half_pixel"), text("nearest_mode", "round_prefer_floor"))
-        }
-    };
+    let resize = Resize::read(&query.call).ok_or(UNKNOWN_OPERANDS)?;
+    let (mapping, rounding) = (resize.coordinates(), resize.rounding());
     let is_half_pixel = matches!(mapping, "half_pixel" | "pytorch_half_pixel");
     if !(is_half_pixel || matches!(mapping, "asymmetric" | "align_corners"))
-        || text("keep_aspect_ratio_policy", "stretch") != "stretch"
+        || resize.policy() != "stretch"
         || query.call.flag("antialias")
     {
         return Err(SHIFTS);
     }
-    let factor = whole_factor(query)?;
-    let halo = match text("mode", "nearest") {
+    let factor = whole_factor(query, &resize)?;
+    let halo = match resize.mode() {
         _ if factor == 1 => 0,
         _ if mapping == "align_corners" => return Err(SHIFTS),
         "nearest" if mapping == "asymmetric" && rounding == "floor" => 0,
@@ -53,16 +43,13 @@ fn factor_and_halo(query: &Query) -> Result<(i64, i64), Reason> {
     Ok((factor, halo))
 }
 
-fn whole_factor(query: &Query) -> Result<i64, Reason> {
-    let index = match query.call.attributes.ints("axes") {
-        Some(axes) => axes.iter().position(|&axis| axis_in(axis, query.output.len()) == Some(query.axis)),
-        None => Some(query.axis),
-    };
-    let Some(index) = index else { return Ok(1) };
-    let factor = match scales(query)?.get(index) {
-        Some(&scale) if scale.fract() == 0.0 => scale as i64,
-        Some(_) => return Err(SHIFTS),
-        None => {
+fn whole_factor(query: &Query, resize: &Resize) -> Result<i64, Reason> {
+    let Some(index) = resize.axes.iter().position(|&axis| axis == query.axis) else { return Ok(1) };
+    let factor = match &resize.extent {
+        Extent::Scales(scales) if scales[index].fract() == 0.0 => scales[index] as i64,
+        Extent::Scales(_) => return Err(SHIFTS),
+        Extent::Unknown => return Err(UNKNOWN_OPERANDS),
+        Extent::Sizes(_) => {
             let length = query.input(0)?.get(query.axis).ok_or(UNKNOWN_OPERANDS)?;
             let factor = query.size().floor_div(length).known().ok_or(SHIFTS)?;
             if length * factor != *query.size() {
@@ -72,14 +59,4 @@ fn whole_factor(query: &Query) -> Result<i64, Reason> {
         }
     };
     if (1..LARGEST_FACTOR).contains(&factor) { Ok(factor) } else { Err(SHIFTS) }
-}
-
-/// None if the node gives sizes instead.
-fn scales(query: &Query) -> Result<Vec<f64>, Reason> {
-    let slot = if is_old(query) { 1 } else { 2 };
-    match (query.call.attributes.floats("scales"), query.call.input(slot)) {
-        (Some(scales), _) => Ok(scales.iter().map(|&scale| f64::from(scale)).collect()),
-        (None, Some(scales)) => scales.constant().and_then(|it| it.floats()).ok_or(UNKNOWN_OPERANDS),
-        (None, None) => Ok(Vec::new()),
-    }
 }

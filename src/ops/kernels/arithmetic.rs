@@ -201,7 +201,7 @@ pub fn clip(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     }
     // An absent limit is the type's largest finite number, so it does clip an infinity.
     let largest = match wanted.element {
-        ElementType::Double if call.opset >= 11 => f64::MAX,
+        ElementType::Double if call.slot_named("max").is_some() => f64::MAX,
         ElementType::Double | ElementType::Float => f32::MAX.into(),
         ElementType::Float16 => half::f16::MAX.into(),
         ElementType::Bfloat16 => half::bf16::MAX.into(),

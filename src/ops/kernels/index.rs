@@ -5,6 +5,7 @@ use super::recipes::Sliced;
 use super::{MOST_WORK, Operand, Wanted, arithmetic, around, product};
 use crate::ir::strided::{Axis, places, row_major};
 use crate::ir::{Op, Tensor};
+use crate::ops::forms::{Form, Pad};
 use crate::ops::{Call, axis_in};
 
 fn picked(
@@ -208,7 +209,7 @@ pub fn pad(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     let input = Operand::at(call, 0)?;
     let mode = call.attributes.string("mode").unwrap_or("constant");
     // Crop first, so that the other modes see only what is kept.
-    let (mut amounts, mut first, mut kept) = (call.pad_amounts()?.known()?, 0, row_major(input.dims));
+    let (mut amounts, mut first, mut kept) = (Pad::read(call)?.fixed_amounts()?, 0, row_major(input.dims));
     for ((axis, (before, after)), &size) in kept.iter_mut().zip(&mut amounts).zip(&wanted.dims) {
         let [front, back] = [*before, *after].map(|amount| amount.min(0).unsigned_abs() as usize);
         if front.saturating_add(back) >= axis.length {

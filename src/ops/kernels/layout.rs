@@ -5,6 +5,7 @@ use super::{Operand, Wanted, constants, product};
 use crate::ir::strided::{self, Axis, row_major};
 use crate::ir::{Op, Tensor};
 use crate::ops::Call;
+use crate::ops::forms::{Form, Slice};
 
 pub fn reshape(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     call.constant(0)?.reshaped(&wanted.dims)
@@ -16,7 +17,7 @@ pub fn transpose(call: &Call, wanted: &Wanted) -> Option<Tensor> {
 
 pub fn slice(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     let mut walks = vec![(0, 1); wanted.dims.len()];
-    for slice in call.slice_axes()? {
+    for slice in Slice::read(call)?.axes {
         let range = slice.range(&call.shape(0)?[slice.axis]);
         let step = if range.count.size()? > 1 { slice.step as isize } else { 1 };
         walks[slice.axis] = (range.first.size()? as usize, step);

@@ -5,6 +5,7 @@ use super::number::{Number, holds, values_of};
 use super::{Operand, Wanted, around};
 use crate::ir::strided::{Axis, row_major};
 use crate::ir::{ElementType, Op, Tensor};
+use crate::ops::forms::{Form, Reduce};
 use crate::ops::{Call, axis_in};
 
 /// Reduces each row of the input with these axes moved last.
@@ -28,7 +29,7 @@ fn by_rows<N: Number, M: Number>(
 }
 
 pub fn reduce(call: &Call, wanted: &Wanted) -> Option<Tensor> {
-    let (input, axes) = (call.constant(0)?, call.reduced_axes()?);
+    let (input, axes) = (call.constant(0)?, Reduce::read(call)?.axes);
     if wanted.element.is_float() {
         return by_rows(input, &axes, wanted, &|row| of_floats(call.op, row));
     }

@@ -12,11 +12,10 @@
 
 use super::number::Number;
 use super::{Operand, Wanted, around, finite};
-use crate::ir::{Op, Tensor};
-use crate::ops::{Call, axis_in};
+use crate::ir::Tensor;
+use crate::ops::Call;
+use crate::ops::forms::{Extent, Form, Resize};
 
-/// The first opset that says how coordinates map and round. Before it, they are `asymmetric`.
-const STATES_COORDINATES: i64 = 11;
 /// How far single precision may move a coordinate, for each element of the axis.
 const SLACK: f64 = 4.0 * f32::EPSILON as f64;
 
@@ -29,7 +28,7 @@ struct Stretch<'a> {
     scale: f64,
     /// The part of the input that `tf_crop_and_resize` takes, as fractions.
     region: [f64; 2],
-    transformation: &'a str,
+    resize: &'a Resize,
 }
 
 /// A place in the input, by exact arithmetic and by a runtime's.
@@ -49,16 +48,9 @@ impl Coordinate {
 
 impl<'a> Stretch<'a> {
     /// The axes that change.
-    fn all_of(call: &Call<'a>, wanted: &Wanted) -> Option<Vec<Self>> {
+    fn all_of(call: &Call, resize: &'a Resize, wanted: &Wanted) -> Option<Vec<Self>> {
         let dims = call.constant(0)?.dims();
-        let axes: Vec<usize> = match call.attributes.ints("axes") {
-            None | Some([]) => (0..dims.len()).collect(),
-            Some(axes) => axes.iter().map(|&axis| axis_in(axis, dims.len())).collect::<Option<_>>()?,
-        };
-        let transformation = match call.attributes.string("coordinate_transformation_mode") {
-            _ if call.opset < STATES_COORDINATES => "asymmetric",
-            stated => stated.unwrap_or("half_pixel"),
-        };
+        let (axes, transformation) = (&resize.axes, resize.coordinates());
         let is_cubic = call.attributes.string("mode") == Some("cubic");
         let regions = match transformation {
             // With these filters, ONNX Runtime extrapolates in other places for some layouts.
@@ -66,7 +58,7 @@ impl<'a> Stretch<'a> {
             "tf_crop_and_resize" => finite(call.constant(1)?)?,
             _ => [vec![0.0; axes.len()], vec![1.0; axes.len()]].concat(),
         };
-        let scales = scales(call, &axes, wanted)?;
+        let scales = scales(call, axes, wanted)?;
         if regions.len() != 2 * axes.len() || scales.len() != axes.len() {
             return None;
         }
@@ -74,7 +66,7 @@ impl<'a> Stretch<'a> {
         for (index, (&axis, scale)) in axes.iter().zip(scales).enumerate() {
             let (input, output) = (dims[axis] as usize, wanted.dims[axis] as usize);
             let region = [regions[index], regions[axes.len() + index]];
-            let stretch = Stretch { axis, input, output, scale, region, transformation };
+            let stretch = Stretch { axis, input, output, scale, region, resize };
             if !stretch.is_agreed() {
                 return None;
             }
@@ -88,7 +80,7 @@ impl<'a> Stretch<'a> {
     /// Whether the standard and ONNX Runtime map this axis alike.
     fn is_agreed(&self) -> bool {
         let is_whole = (self.scale * self.input as f64 / self.output as f64 - 1.0).abs() < SLACK;
-        match self.transformation {
+        match self.resize.coordinates() {
             // ONNX Runtime leaves an axis with a scale of 1 alone.
             "tf_half_pixel_for_nn" if self.scale == 1.0 => self.input == 1,
             _ if self.scale == 1.0 => self.region == [0.0, 1.0],
@@ -111,7 +103,7 @@ impl<'a> Stretch<'a> {
         let (input, output, scale) = (self.input as f64, self.output as f64, round(self.scale));
         let center = round((index + 0.5) / scale);
         let [start, end] = self.region;
-        Some(round(match self.transformation {
+        Some(round(match self.resize.coordinates() {
             "pytorch_half_pixel" | "align_corners" if self.output == 1 => 0.0,
             "half_pixel" | "pytorch_half_pixel" => center - 0.5,
             "half_pixel_symmetric" => {
@@ -133,19 +125,15 @@ impl<'a> Stretch<'a> {
     /// Whether the output has `extrapolation_value` there.
     fn is_outside(&self, at: Coordinate) -> Option<bool> {
         let last = (self.input - 1) as f64;
-        if self.transformation != "tf_crop_and_resize" {
+        if self.resize.coordinates() != "tf_crop_and_resize" {
             return Some(false);
         }
         (at.is_clear_of(0.0) && at.is_clear_of(last)).then_some(at.exact < 0.0 || at.exact > last)
     }
 
     /// The index that `nearest` takes.
-    fn nearest(&self, call: &Call, at: Coordinate) -> Option<usize> {
-        let rounding = match call.attributes.string("nearest_mode") {
-            _ if call.opset < STATES_COORDINATES => "floor",
-            stated => stated.unwrap_or("round_prefer_floor"),
-        };
-        let (edge, round): (f64, fn(f64) -> f64) = match rounding {
+    fn nearest(&self, at: Coordinate) -> Option<usize> {
+        let (edge, round): (f64, fn(f64) -> f64) = match self.resize.rounding() {
             "floor" => (at.exact.round(), f64::floor),
             "ceil" => (at.exact.round(), f64::ceil),
             "round_prefer_floor" => (at.exact.floor() + 0.5, |x| (x - 0.5).ceil()),
@@ -153,7 +141,7 @@ impl<'a> Stretch<'a> {
             _ => return None,
         };
         // In the old opsets, ONNX Runtime rounds up when it shrinks and others round down.
-        if call.opset < STATES_COORDINATES && self.scale < 1.0 && at.exact != edge {
+        if self.resize.is_upsample && self.scale < 1.0 && at.exact != edge {
             return None;
         }
         let index = |x: f64| (round(x) as usize).min(self.input - 1);
@@ -190,12 +178,8 @@ impl<'a> Stretch<'a> {
 
 /// The scale of each of these axes, as stated or as the sizes imply.
 fn scales(call: &Call, axes: &[usize], wanted: &Wanted) -> Option<Vec<f64>> {
-    if let Some(stated) = call.attributes.floats("scales") {
-        return Some(stated.iter().map(|&scale| scale.into()).collect());
-    }
-    let slot = if call.op == Op::Upsample || call.opset < STATES_COORDINATES { 1 } else { 2 };
-    if let Some(stated) = call.constant(slot).and_then(finite) {
-        return Some(stated);
+    if let Extent::Scales(stated) = Extent::read(call) {
+        return stated.iter().map(|&scale| scale.is_finite().then_some(scale.into())).collect();
     }
     let dims = call.constant(0)?.dims();
     let pick = match call.attributes.string("keep_aspect_ratio_policy") {
@@ -214,10 +198,11 @@ pub fn resize(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     if input.count() == 0 || !fill.is_finite() {
         return None;
     }
-    let mut stretches = Stretch::all_of(call, wanted)?;
+    let resize = Resize::read(call)?;
+    let mut stretches = Stretch::all_of(call, &resize, wanted)?;
     // Shrinking first keeps each step no larger than the input or the output.
     stretches.sort_by_key(|stretch| stretch.output > stretch.input);
-    match call.attributes.string("mode").unwrap_or("nearest") {
+    match resize.mode() {
         "nearest" if !call.flag("antialias") => pick(call, &stretches, fill, wanted),
         // Runtimes round interpolated integers in different ways.
         "linear" | "cubic" if wanted.element.is_float() => interpolate(call, &stretches, fill, wanted),
@@ -241,7 +226,7 @@ fn pick(call: &Call, stretches: &[Stretch], fill: f64, wanted: &Wanted) -> Optio
                 targets.for_each(|target| target.copy_from_slice(&filled));
                 continue;
             }
-            let sources = bytes.chunks_exact(run).skip(stretch.nearest(call, at)?).step_by(stretch.input);
+            let sources = bytes.chunks_exact(run).skip(stretch.nearest(at)?).step_by(stretch.input);
             targets.zip(sources).for_each(|(target, source)| target.copy_from_slice(source));
         }
         (bytes, dims[stretch.axis]) = (picked, stretch.output as u64);

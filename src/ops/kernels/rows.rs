@@ -3,10 +3,9 @@
 use super::{Wanted, finite, within_work};
 use crate::ir::strided::{Axis, broadcast, places, row_major};
 use crate::ir::{ElementType, Op, Tensor};
+use crate::ops::forms::{Form, Softmax};
 use crate::ops::{Call, axis_in};
 
-/// The first opset whose `Softmax` works along one axis. Before it, a row spans all axes from that one on.
-const SOFTMAX_HAS_ONE_AXIS: i64 = 13;
 /// The first opset whose `GroupNormalization` has a scale for each channel, and not for each group.
 const SCALES_EACH_CHANNEL: i64 = 21;
 
@@ -227,10 +226,7 @@ pub fn local_response_normalization(call: &Call, wanted: &Wanted) -> Option<Tens
 
 /// `Softmax`, `LogSoftmax` and `Hardmax`. A mask may put -inf in a row, but not in all of it.
 pub fn softmax(call: &Call, wanted: &Wanted) -> Option<Tensor> {
-    let axes = match call.opset < SOFTMAX_HAS_ONE_AXIS {
-        true => call.axis(1)?..wanted.dims.len(),
-        false => call.axis(-1)?..call.axis(-1)? + 1,
-    };
+    let Softmax { axes, .. } = Softmax::read(call)?;
     let mut values = call.constant(0)?.floats()?;
     each_row(&mut values, &wanted.dims, axes, |row| {
         let largest = largest(row);

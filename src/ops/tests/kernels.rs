@@ -1,10 +1,21 @@
-use super::{facts_of, fragment, result_node};
+use super::{describe, facts_of, fragment, result_node};
 use crate::ir::{Attributes, Facts, Op, Tensor};
 use crate::ops::{self, Call};
 
+/// The type of `y`, and what its kernel computes.
+fn folded(opset: i64, weights: &str, nodes: &str) -> String {
+    let model = fragment(opset, "", weights, nodes);
+    let node = result_node(&model);
+    let slot = node.outputs().position(|output| output.is_some_and(|it| it.name() == "y")).unwrap();
+    match ops::evaluate(&Call::of(node), u64::MAX) {
+        Some(results) => describe(&results[slot].clone().into()),
+        None => describe(node.output(slot).unwrap().facts()),
+    }
+}
+
 #[track_caller]
 fn check(weights: &str, nodes: &str, expected: &str) {
-    assert_eq!(facts_of(&fragment(29, "", weights, nodes), "y"), expected, "{nodes}");
+    assert_eq!(folded(29, weights, nodes), expected, "{nodes}");
 }
 
 pub(super) fn evaluate(op: Op, inputs: &[&Tensor], most_bytes: u64) -> Option<Tensor> {
@@ -72,7 +83,7 @@ fn a_scattered_mean_counts_the_old_value_and_rounds_down() {
 
 #[test]
 fn a_hamming_window_has_the_coefficients_of_its_opset() {
-    let window = |opset, nodes| facts_of(&fragment(opset, "", "int64 n = {2}", nodes), "y");
+    let window = |opset, nodes| folded(opset, "int64 n = {2}", nodes);
     assert_eq!(
         window(17, "y = HammingWindow<output_datatype = 10>(n)"),
         "float16[2] [0.08697509765625, 1.0]"

@@ -20,9 +20,9 @@ fn lists() -> String {
         listed(Op::STANDARD.iter().filter(|&&op| test(table::info(op))).map(|op| op.name()))
     };
     let rows = [
-        ("Folded", with(|info| info.kernel.is_some() || info.follow.is_some())),
-        ("Not folded", with(|info| info.kernel.is_none() && info.follow.is_none())),
-        ("Contents followed", with(|info| info.follow.is_some())),
+        ("Folded", with(|info| info.kernel.is_some() || info.propagation.is_some())),
+        ("Not folded", with(|info| info.kernel.is_none() && info.propagation.is_none())),
+        ("Contents followed", with(|info| info.propagation.is_some())),
         ("Can be random", with(|info| !matches!(info.purity, Purity::Pure))),
         ("May overwrite any input", with(|info| info.alias == AliasRule::OverwritesAny)),
         ("May overwrite input 0", with(|info| info.alias == AliasRule::OverwritesFirst)),

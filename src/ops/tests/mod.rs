@@ -6,7 +6,7 @@ mod properties;
 mod recipes;
 mod shapes;
 
-use crate::ir::{Dim, Model, Node, Value};
+use crate::ir::{Dim, Facts, Model, Node, Value};
 
 pub(crate) fn model_of(opset: i64, text: &str) -> Model {
     let imports = format!(r#"["": {opset}, "com.microsoft": 1, "local": 1]"#);
@@ -19,13 +19,16 @@ fn value_of<'m>(model: &'m Model, name: &str) -> Value<'m> {
 
 /// The type of the value of this name in any graph, and its contents as far as they are known.
 pub(crate) fn facts_of(model: &Model, name: &str) -> String {
-    let value = value_of(model, name);
-    match (value.facts().elements(), value.constant().and_then(|tensor| tensor.floats())) {
+    describe(value_of(model, name).facts())
+}
+
+fn describe(facts: &Facts) -> String {
+    match (facts.elements(), facts.constant().and_then(|tensor| tensor.floats())) {
         (Some(elements), _) => {
-            format!("{} {}", value.ty(), elements.iter().map(Dim::to_string).collect::<Vec<_>>().join(","))
+            format!("{} {}", facts.ty, elements.iter().map(Dim::to_string).collect::<Vec<_>>().join(","))
         }
-        (_, Some(floats)) => format!("{} {floats:?}", value.ty()),
-        _ => value.ty().to_string(),
+        (_, Some(floats)) => format!("{} {floats:?}", facts.ty),
+        _ => facts.ty.to_string(),
     }
 }
 

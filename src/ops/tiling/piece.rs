@@ -2,6 +2,7 @@
 
 use super::{Obstacle, Rows, Tiling, UNKNOWN_OPERANDS};
 use crate::ir::{Attributes, Dim, Node, Op, Value};
+use crate::ops::forms::{self, Form as _};
 use crate::ops::{self, AliasRule, Call, Follows, WindowAxis, axis_in, flat_pads};
 
 /// The sizes that a `Resize` gives, and the index of the split axis among them.
@@ -40,7 +41,9 @@ impl Form {
             (Op::SpaceToDepth, _) => Some(Form::Same),
             (_, Follows::Window { .. }) => Some(Form::Window(windows(output)?)),
             (_, Follows::TransposedWindow { .. }) => Some(Form::Spread(windows(output)?)),
-            (_, Follows::Padded { .. }) => call.pad_amounts().and_then(|it| it.known()).map(Form::Padded),
+            (_, Follows::Padded { .. }) => {
+                forms::Pad::read(&call).and_then(|it| it.fixed_amounts()).map(Form::Padded)
+            }
             (_, Follows::Offset { .. }) => slices(&call).map(Form::Sliced),
             (Op::Resize | Op::Upsample, _) => Some(Form::Scaled { sizes: target_sizes(&call, axis)? }),
             (Op::Expand, _) => expand_target(&call, shape).map(Form::Expanded),
@@ -63,12 +66,12 @@ fn windows(output: Value) -> Result<Vec<WindowAxis>, Obstacle> {
 }
 
 fn slices(call: &Call) -> Option<Vec<[i64; 4]>> {
-    let axes = call.slice_axes()?;
+    let axes = forms::Slice::read(call)?.axes;
     axes.iter().map(|it| Some([it.start.known()?, it.end.known()?, it.axis as i64, it.step])).collect()
 }
 
 fn names_axes(call: &Call) -> bool {
-    call.int_list("axes", 1).flatten().is_some_and(|axes| !axes.is_empty())
+    call.int_list("axes").flatten().is_some_and(|axes| !axes.is_empty())
 }
 
 /// `None` if the node gives scales, or leaves the axis alone.
@@ -79,7 +82,7 @@ fn target_sizes(call: &Call, axis: usize) -> Result<Option<TargetSizes>, Obstacl
         None => Some(axis),
     };
     let Some(index) = index else { return Ok(None) };
-    let sizes = call.int_list("sizes", 3).ok_or(UNKNOWN_OPERANDS)?.unwrap_or_default();
+    let sizes = call.int_list("sizes").ok_or(UNKNOWN_OPERANDS)?.unwrap_or_default();
     Ok((index < sizes.len()).then_some((sizes, index)))
 }
 

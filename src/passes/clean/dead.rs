@@ -2,10 +2,11 @@
 
 use rustc_hash::FxHashSet;
 
-use super::is_read;
 use crate::edit::{Editor, Patch, Wire};
 use crate::ir::{Def, ForeignOp, Graph, GraphId, Node, NodeId, Op, Value, ValueId};
+use crate::ops::Target;
 use crate::passes::context::Log;
+use crate::passes::rules::neighbours::is_read;
 use crate::passes::rules::{Action, Edited, Rule, Site};
 
 /// A `Loop`'s inputs, and those of its body, have this many before the carried values.
@@ -15,7 +16,7 @@ pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "dead-output",
         summary: "A `MaxPool` or `LayerNormalization` loses the optional outputs that nothing reads",
-        action: Action::Propose(&[Op::MaxPool, Op::LayerNormalization], optional_outputs),
+        action: Action::Exact(&[Op::MaxPool, Op::LayerNormalization], optional_outputs),
     },
     Rule {
         name: "dead-result",
@@ -76,8 +77,8 @@ fn loop_results(editor: &mut Editor, id: NodeId) -> Option<Edited> {
         && body.outputs().len() == node.outputs().len() + 1
         && carried <= node.outputs().len();
     is_sound.then_some(())?;
-    // Before opset 11 a loop must carry something.
-    if node.opset() < 11 && carried > 0 {
+    let must_carry = !Target::of(node.graph()).may_omit(Op::Loop, LOOP_CONTROLS);
+    if must_carry && carried > 0 {
         slots.remove(&0);
     }
     let dead = keep_needed_state(editor, body, carried, &mut slots);

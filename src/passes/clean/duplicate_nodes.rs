@@ -7,15 +7,15 @@ use rustc_hash::{FxBuildHasher, FxHasher};
 use super::duplicate_weights::LARGEST_LOCAL_WEIGHT;
 use crate::ir::{Attribute, Node, Op, Tensor, Value};
 use crate::ops;
+use crate::passes::common_subexpressions::{self, Equivalence};
 use crate::passes::rules::{Action, Rule};
-use crate::passes::twins::{self, Likeness};
 
-const SAME_WORK: Likeness = Likeness { rule: "duplicate-node", fingerprint, stands_for };
+const SAME_WORK: Equivalence = Equivalence { rule: "duplicate-node", fingerprint, stands_for };
 
 pub(super) const RULES: &[Rule] = &[Rule {
     name: SAME_WORK.rule,
     summary: "Nodes that compute the same from the same values become one",
-    action: Action::Graph(|editor, graph, log| twins::merge(editor, graph, log, &SAME_WORK)),
+    action: Action::Graph(|editor, graph, log| common_subexpressions::merge(editor, graph, log, &SAME_WORK)),
 }];
 
 /// Each graph keeps its own copy of a small weight, so those count by their contents.
@@ -24,7 +24,7 @@ fn small_weight(value: Value<'_>) -> Option<&Tensor> {
 }
 
 fn fingerprint(node: Node) -> Option<u64> {
-    // A twin would be a second reader of each input.
+    // A duplicate would be a second reader of each input.
     let is_alone = |input: Value| input.uses().len() == 1 && small_weight(input).is_none();
     if node.inputs().flatten().any(is_alone)
         // Quantizers give each reader a pair of its own where a runtime needs that to fuse them.

@@ -26,16 +26,16 @@ fn merge(editor: &mut Editor, root: GraphId, log: &mut Log) {
     if editor.model().graph(root).holder().is_some() {
         return;
     }
-    for group in lookalikes(editor.model().graph(root)) {
-        for &twin in &group[1..] {
-            let (kept, twin) = (editor.model().value(group[0]), editor.model().value(twin));
-            if dense(kept).is_none() || dense(kept) != dense(twin) {
+    for group in likely_duplicates(editor.model().graph(root)) {
+        for &duplicate in &group[1..] {
+            let (kept, duplicate) = (editor.model().value(group[0]), editor.model().value(duplicate));
+            if dense(kept).is_none() || dense(kept) != dense(duplicate) {
                 continue;
             }
-            let Some(home) = meeting_place(kept, twin) else { continue };
-            let at = if log.explains() { twin.to_string() } else { String::new() };
-            let mut patch = Patch::new(twin.graph());
-            patch.redirect(twin, kept);
+            let Some(home) = meeting_place(kept, duplicate) else { continue };
+            let at = if log.explains() { duplicate.to_string() } else { String::new() };
+            let mut patch = Patch::new(duplicate.graph());
+            patch.redirect(duplicate, kept);
             editor.hoist_weight(group[0], home);
             match editor.apply(patch) {
                 Ok(_) => log.made(RULE, at),
@@ -50,15 +50,16 @@ fn dense(value: Value<'_>) -> Option<&Tensor> {
 }
 
 /// The graph that one weight for both must be in.
-fn meeting_place(kept: Value, twin: Value) -> Option<GraphId> {
-    let is_shared = |scope: &Graph| twin.graph().scopes().any(|other| other == *scope);
+fn meeting_place(kept: Value, duplicate: Value) -> Option<GraphId> {
+    let is_shared = |scope: &Graph| duplicate.graph().scopes().any(|other| other == *scope);
     let home = kept.graph().scopes().find(is_shared)?;
-    (kept.graph() == twin.graph() || dense(kept)?.byte_size() > LARGEST_LOCAL_WEIGHT).then_some(home.id())
+    (kept.graph() == duplicate.graph() || dense(kept)?.byte_size() > LARGEST_LOCAL_WEIGHT)
+        .then_some(home.id())
 }
 
 /// Groups of weights that are almost surely equal, each in the order of the graphs. An output is in
 /// none, as it needs a weight of its own.
-fn lookalikes(root: Graph) -> Vec<Vec<ValueId>> {
+fn likely_duplicates(root: Graph) -> Vec<Vec<ValueId>> {
     let model = root.model();
     let weights = root.with_subgraphs().into_iter().flat_map(Graph::weights);
     let candidates =

@@ -6,27 +6,19 @@ mod duplicate_weights;
 mod idle;
 mod neutral;
 mod sequences;
+mod stacks;
 
-use super::rules::{Rule, Site};
-use crate::edit::Patch;
-use crate::ir::Value;
+use super::pass::PassInfo;
 
-pub(super) const RULES: &[&[Rule]] = &[
-    idle::RULES,
-    neutral::RULES,
-    sequences::RULES,
-    dead::RULES,
-    duplicate_weights::RULES,
-    duplicate_nodes::RULES,
-];
-
-/// Removes the node, whose first output is always `same`.
-fn forward(site: &Site, same: Value) -> Option<Patch> {
-    let mut patch = Patch::replacing(site.node);
-    patch.redirect(site.node.output(0)?, same);
-    Some(patch)
-}
-
-fn is_read(value: Option<Value>) -> bool {
-    value.is_some_and(|value| !value.uses().is_empty())
-}
+pub(super) const PASS: PassInfo = PassInfo {
+    rules: &[
+        idle::RULES,
+        neutral::RULES,
+        stacks::RULES,
+        sequences::RULES,
+        dead::RULES,
+        duplicate_weights::RULES,
+        duplicate_nodes::RULES,
+    ],
+    ..PassInfo::new("clean", "Removes dead code, no-ops, and duplicate nodes and weights")
+};

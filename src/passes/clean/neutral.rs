@@ -1,41 +1,18 @@
 //! Removes arithmetic with a neutral operand, choices that are none, and needless broadcasts.
 
-use super::forward;
+use crate::analysis::filled::is_filled_with;
 use crate::edit::Patch;
-use crate::ir::{Dim, Node, Op, Tensor, Use, Value};
+use crate::ir::{Dim, Node, Op, Use, Value};
+use crate::ops;
 use crate::passes::rules::{Action, Rule, Site};
 
 const BROADCASTS: &str = "the other operand may broadcast it";
-/// The operators that broadcast all their inputs to one shape.
-const BROADCASTING: &[Op] = {
-    use Op::*;
-    &[
-        Add,
-        Sub,
-        Mul,
-        Div,
-        Mod,
-        Pow,
-        Sum,
-        Min,
-        Max,
-        And,
-        Or,
-        Xor,
-        Equal,
-        Less,
-        LessOrEqual,
-        Greater,
-        GreaterOrEqual,
-        Where,
-    ]
-};
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "neutral",
         summary: "Adding 0, multiplying by 1 and the like goes, unless it broadcasts",
-        action: Action::Propose(
+        action: Action::Exact(
             &[
                 Op::Add,
                 Op::Sum,
@@ -55,12 +32,12 @@ pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "no-choice",
         summary: "A `Where` that always takes the same value goes, unless it broadcasts",
-        action: Action::Propose(&[Op::Where], no_choice),
+        action: Action::Exact(&[Op::Where], no_choice),
     },
     Rule {
         name: "implied-expand",
         summary: "An `Expand` goes if each of its readers would broadcast the input anyway",
-        action: Action::Propose(&[Op::Expand], implied_expand),
+        action: Action::Exact(&[Op::Expand], implied_expand),
     },
 ];
 
@@ -74,21 +51,26 @@ fn neutral(site: &Site) -> Option<Patch> {
         Op::Max => (f64::NEG_INFINITY, true),
         _ => (1.0, false),
     };
-    let (left, right) = node.input(0).zip(node.input(1)).filter(|_| node.inputs().len() == 2)?;
+    let (2, Some(left), Some(right)) = (node.inputs().len(), node.input(0), node.input(1)) else {
+        return None;
+    };
     let orders = [(left, right), (right, left)];
     let mut neutral =
-        orders[..1 + usize::from(is_symmetric)].iter().filter(|(_, other)| is_all(*other, number));
+        orders[..1 + usize::from(is_symmetric)].iter().filter(|(_, other)| is_filled_with(*other, number));
     let (kept, _) =
         neutral.find(|(kept, other)| site.require(covers(*kept, *other), BROADCASTS).is_some())?;
-    forward(site, *kept)
+    site.forwarding(*kept)
 }
 
 fn no_choice(site: &Site) -> Option<Patch> {
     let (condition, yes, no) = (site.node.input(0)?, site.node.input(1)?, site.node.input(2)?);
-    let taken =
-        if yes == no || is_all(condition, 1.0) { yes } else { is_all(condition, 0.0).then_some(no)? };
+    let taken = if yes == no || is_filled_with(condition, 1.0) {
+        yes
+    } else {
+        is_filled_with(condition, 0.0).then_some(no)?
+    };
     site.require([condition, yes, no].into_iter().all(|other| covers(taken, other)), BROADCASTS)?;
-    forward(site, taken)
+    site.forwarding(taken)
 }
 
 fn implied_expand(site: &Site) -> Option<Patch> {
@@ -102,12 +84,12 @@ fn implied_expand(site: &Site) -> Option<Patch> {
         let others = reader.inputs().take(MOST_READERS).flatten().filter(|other| *other != expanded);
         let shapes: Vec<&[Dim]> = others.filter_map(Value::shape).chain([own]).collect();
         let is_given = |(from_end, size): (usize, &Dim)| {
-            shapes
-                .iter()
-                .filter_map(|shape| shape.iter().rev().nth(from_end))
-                .any(|given| absorbs(given, size))
+            let mut given = shapes.iter().filter_map(|shape| shape.iter().rev().nth(from_end)).cloned();
+            let joined =
+                given.next().and_then(|first| given.try_fold(first, |all, next| all.broadcast_apart(&next)));
+            joined.is_some_and(|joined| absorbs(&joined, size))
         };
-        BROADCASTING.contains(&reader.op()) && full.iter().rev().enumerate().all(is_given)
+        ops::broadcasts(reader.op()) && full.iter().rev().enumerate().all(is_given)
     };
     expanded.readers().all(restores).then(|| {
         let mut patch = Patch::new(site.node.graph());
@@ -132,26 +114,5 @@ fn covers(value: Value, other: Value) -> bool {
 }
 
 fn absorbs(size: &Dim, other: &Dim) -> bool {
-    size.broadcast(other).as_ref() == Some(size)
-}
-
-/// Whether each element is this number, also where the shape is known only at run time.
-fn is_all(value: Value, number: f64) -> bool {
-    let filler = value.producer().filter(|_| value.constant().is_none());
-    let tensor = match filler.map(|node| (node.op(), node)) {
-        Some((Op::ConstantOfShape, node)) if node.attribute("value").is_none() => return number == 0.0,
-        Some((Op::ConstantOfShape, node)) => node.attributes().tensor("value"),
-        Some((Op::Expand, node)) => node.input(0).and_then(Value::constant),
-        _ => value.constant(),
-    };
-    tensor.and_then(only_number) == Some(number)
-}
-
-/// The number that fills a tensor. It reads no further than to the first element that differs.
-fn only_number(tensor: &Tensor) -> Option<f64> {
-    let single = tensor.repeated_element()?;
-    single
-        .floats()
-        .and_then(|floats| floats.first().copied())
-        .or_else(|| Some(*single.ints()?.first()? as f64))
+    size.broadcast_apart(other).as_ref() == Some(size)
 }

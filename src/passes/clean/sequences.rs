@@ -1,10 +1,10 @@
 //! Turns sequences of known length into plain values. A known sequence is first spelled as one
 //! `SequenceConstruct`, whose readers then look through it.
 
-use super::forward;
 use crate::edit::{Patch, Wire};
 use crate::ir::{Attributes, Node, Op, Tensor, Use, Value};
-use crate::ops::axis_in;
+use crate::ops::{Call, axis_in};
+use crate::passes::rules::moves::Move;
 use crate::passes::rules::{Action, Rule, Site};
 
 /// A longer sequence is better left as one.
@@ -14,22 +14,22 @@ pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "sequence-split",
         summary: "A `SplitToSequence` into a known number of parts becomes a `Split`",
-        action: Action::Propose(&[Op::SplitToSequence], split),
+        action: Action::Exact(&[Op::SplitToSequence], split),
     },
     Rule {
         name: "sequence-edit",
         summary: "Insertions and erasures at known places become one `SequenceConstruct`",
-        action: Action::Propose(&[Op::SequenceInsert, Op::SequenceErase], edit),
+        action: Action::Exact(&[Op::SequenceInsert, Op::SequenceErase], edit),
     },
     Rule {
         name: "sequence-item",
         summary: "A `SequenceAt` of a known sequence becomes the item, and a `SequenceLength` a weight",
-        action: Action::Propose(&[Op::SequenceAt, Op::SequenceLength], item),
+        action: Action::Exact(&[Op::SequenceAt, Op::SequenceLength], item),
     },
     Rule {
         name: "sequence-concat",
         summary: "A `ConcatFromSequence` of a known sequence becomes a `Concat`",
-        action: Action::Propose(&[Op::ConcatFromSequence], concat),
+        action: Action::Exact(&[Op::ConcatFromSequence], concat),
     },
 ];
 
@@ -41,6 +41,12 @@ fn split(site: &Site) -> Option<Patch> {
     let drops_axis = node.attributes().int("keepdims") == Some(0);
     site.require(!drops_axis || node.input(1).is_none(), "runtimes differ on `keepdims` beside `split`")?;
     site.require(dissolves(sequence), "it is still needed as a sequence")?;
+    let needs_node_for_each =
+        |reader: Node| reader.op() == Op::ConcatFromSequence && Call::of(reader).flag("new_axis");
+    let is_read_whole = |reader: Node| !matches!(reader.op(), Op::SequenceAt | Op::SequenceLength);
+    let grows =
+        sequence.readers().any(|reader| needs_node_for_each(reader) || drops_axis && is_read_whole(reader));
+    site.require(!grows, "it would take a node for each part")?;
     let mut patch = Patch::replacing(node);
     let parts = patch.split(data.into(), axis, &sizes);
     let item =
@@ -136,7 +142,7 @@ fn item(site: &Site) -> Option<Patch> {
     let length = construct.inputs().len();
     if site.node.op() == Op::SequenceAt {
         let index = site.need(position(site.node, 1), "the position is known only at run time")?;
-        return forward(site, construct.input(axis_in(index, length)?)?);
+        return site.forwarding(construct.input(axis_in(index, length)?)?);
     }
     let mut patch = Patch::replacing(site.node);
     let length = patch.add_constant(Tensor::scalar(length as i64));
@@ -145,17 +151,28 @@ fn item(site: &Site) -> Option<Patch> {
 }
 
 fn concat(site: &Site) -> Option<Patch> {
-    let (node, axis) = (site.node, site.node.attributes().int("axis")?);
-    let items: Vec<Value> = known_items(node.input(0)?)?.collect();
-    let mut patch = Patch::replacing(node);
-    let parts: Vec<Wire> = if node.attributes().int("new_axis").is_some_and(|flag| flag != 0) {
-        let rank = items.iter().find_map(|item| item.rank());
-        let axis = usize::try_from(axis).ok().or_else(|| axis_in(axis, rank? + 1))?;
-        items.into_iter().map(|item| patch.unsqueeze(item.into(), &[axis])).collect()
-    } else {
-        items.into_iter().map(Wire::from).collect()
-    };
-    let joined = patch.add(Op::Concat, parts, Attributes::default().with("axis", axis));
-    patch.redirect(node.output(0)?, joined);
-    Some(patch)
+    let (sequence, axis) = (site.node.input(0)?, site.node.attributes().int("axis")?);
+    let items: Vec<Value> = known_items(sequence)?.collect();
+    let parts = items.iter().map(|&item| Wire::from(item));
+    let mut patch = Patch::replacing(site.node);
+    if !site.call().flag("new_axis") {
+        let joined = patch.add(Op::Concat, parts, Attributes::default().with("axis", axis));
+        return site.giving(patch, joined);
+    }
+    // Stacking is joining along the next axis, and then parting that. All items have one shape.
+    let item = items.iter().find_map(|item| item.shape())?;
+    let axis = axis_in(axis, item.len() + 1)?;
+    if let [only] = items[..] {
+        let lifted = patch.unsqueeze(only.into(), &[axis]);
+        return site.giving(patch, lifted);
+    }
+    let (mut joined, mut stacked) = (item.to_vec(), item.to_vec());
+    stacked.insert(axis, (items.len() as i64).into());
+    let reshape = joined.get_mut(axis).map(|size| *size = &*size * items.len() as i64);
+    let reshape = reshape.and_then(|()| Move::reshaping(Some(&joined), &stacked));
+    let reshape = site.need(reshape, "it would take a node for each part")?;
+    site.require(sequence.uses().len() == 1, format_args!("{sequence} is needed elsewhere"))?;
+    let joined = patch.concat(parts, axis);
+    let result = reshape.emit(&mut patch, joined);
+    site.giving(patch, result)
 }

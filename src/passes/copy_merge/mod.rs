@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::context::{Context, Log};
+use super::pass::{PassInfo, Phase};
 use crate::analysis::placement::{self, Route};
 use crate::edit::{Editor, Patch, copy_spec};
 use crate::error::{EditError, Result};
@@ -24,12 +25,18 @@ type FindBond = fn(Node) -> Option<Bond>;
 
 const RULES: [(&str, FindBond); 2] = [("by-producer", common_producer), ("by-consumer", first_reader)];
 
-pub(super) fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
+pub(super) const PASS: PassInfo = PassInfo {
+    steps: &[(Phase::Arrange, run)],
+    switches: &[RULES[0].0, RULES[1].0],
+    ..PassInfo::new(NAME, "Merges device copies by producer and by consumer")
+};
+
+fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     let graphs = editor.model().main().with_subgraphs();
     let has_stages = |graph: &Graph| graph.nodes().any(|node| node.annotations().stage.is_some());
     let is_pipelined = cx.options.pipeline || graphs.iter().any(has_stages);
     for graph in graphs.into_iter().map(Graph::id).collect::<Vec<_>>() {
-        for (rule, find_bond) in RULES {
+        for (rule, find_bond) in RULES.into_iter().filter(|(rule, _)| cx.options.runs_rule(NAME, rule)) {
             for group in groups(editor.model(), graph, find_bond) {
                 let mut merger = Merger { editor, log: &mut cx.log, rule };
                 if is_pipelined {

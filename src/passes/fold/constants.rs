@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::edit::Patch;
 use crate::ir::{Attributes, Bounds, ElementType, Facts, Node, Notes, Op, Tensor, Text, Value};
 use crate::ops;
-use crate::passes::rules::{Action, Rule, Site};
+use crate::passes::rules::{Action, MOST_COPIED_BYTES, Rule, Site};
 
 /// A larger result is written only in place of as many bytes.
 const LARGEST_NEW_WEIGHT: u64 = 1 << 20;
@@ -16,17 +16,17 @@ pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "constant",
         summary: "A dense `Constant` becomes a weight",
-        action: Action::Propose(&[Op::Constant], constant),
+        action: Action::Exact(&[Op::Constant], constant),
     },
     Rule {
         name: "evaluate",
         summary: "A result that follows from weights and shapes becomes a weight",
-        action: Action::Propose(&[], evaluate),
+        action: Action::Exact(&[], evaluate),
     },
     Rule {
         name: "fill",
         summary: "Elementwise work on a `ConstantOfShape` and scalars is done on its one value",
-        action: Action::Propose(&[], fill),
+        action: Action::Exact(&[], fill),
     },
 ];
 
@@ -62,8 +62,7 @@ fn evaluate(site: &Site) -> Option<Patch> {
         return Some(patch);
     }
     require_weights_stay_narrow(site)?;
-    let allowance = LARGEST_NEW_WEIGHT.max(bytes_freed(node));
-    let too_large = "the result is over 1 MiB, and larger than the weights that it would replace";
+    let (allowance, too_large) = allowance(node);
     let results: Vec<(Value, Tensor)> = if !has_weights_only || read().all(|output| known(output).is_some()) {
         read().filter_map(|output| Some((output, known(output)?))).collect()
     } else {
@@ -73,7 +72,26 @@ fn evaluate(site: &Site) -> Option<Patch> {
         node.outputs().zip(tensors).filter_map(|(output, tensor)| Some((output?, tensor))).collect()
     };
     site.require(results.iter().map(|(_, tensor)| tensor.byte_size()).sum::<u64>() <= allowance, too_large)?;
-    Some(as_weights(node, results))
+    let tensors: Vec<Tensor> = results.iter().map(|(_, tensor)| tensor.clone()).collect();
+    let mut patch = as_weights(node, results);
+    if has_weights_only && !ops::runtimes_agree_on(&site.call(), &tensors) {
+        patch.change_rounding();
+    }
+    Some(patch)
+}
+
+/// The most bytes that the node's results may have as weights, and why no more.
+fn allowance(node: Node) -> (u64, &'static str) {
+    let is_large_and_stays =
+        |weight: Value| weight.stored_bytes() > MOST_COPIED_BYTES && freed_share(weight).is_none();
+    let freed = node.inputs().flatten().filter_map(freed_share).sum();
+    if node.inputs().flatten().any(is_large_and_stays) {
+        return (MOST_COPIED_BYTES.max(freed), "it would store a weight twice that is needed elsewhere");
+    }
+    (
+        LARGEST_NEW_WEIGHT.max(freed),
+        "the result is over 1 MiB, and larger than the weights that it would replace",
+    )
 }
 
 fn fill(site: &Site) -> Option<Patch> {
@@ -96,13 +114,14 @@ fn fill(site: &Site) -> Option<Patch> {
     let slot = node.inputs().position(|input| input == filler.output(0))?;
     call.inputs[slot] = Some(&value);
     let result = ops::evaluate(&call, LARGEST_NEW_WEIGHT)?.pop()?;
-    let element = result.element();
-    let can_fill = element.is_integer()
-        || element == ElementType::Bool
-        || element.is_float() && element != ElementType::Bfloat16;
     // The second input of a `CastLike` lends only its type.
-    (can_fill && result.dims() == [1]).then_some(())?;
+    if result.dims() != [1] {
+        return None;
+    }
     let mut patch = Patch::replacing(node);
+    if !ops::runtimes_agree_on(&call, std::slice::from_ref(&result)) {
+        patch.change_rounding();
+    }
     patch.replace(filler);
     let filled = patch.add(
         Op::ConstantOfShape,
@@ -162,17 +181,15 @@ fn widens_narrow_weight(cast: Node) -> bool {
         && weight.byte_size() > LARGEST_WIDENED_WEIGHT
 }
 
-/// The node's share of the weights that go once all their readers are folded.
-fn bytes_freed(node: Node) -> u64 {
+/// Each reader's share of a weight that goes once all its readers are folded.
+fn freed_share(weight: Value) -> Option<u64> {
     const MOST_SHARERS: usize = 64;
-    let may_fold = |reader: Node| reader.reads().all(|input| input.constant().is_some());
-    let share = |weight: Value| {
-        let (size, uses) = (weight.constant()?.byte_size(), weight.uses().len());
-        let is_worth_a_look = uses <= MOST_SHARERS && size > LARGEST_WIDENED_WEIGHT;
-        let goes = uses == 1 || is_worth_a_look && !weight.is_output() && weight.readers().all(may_fold);
-        goes.then(|| size.div_ceil(uses as u64))
-    };
-    node.inputs().flatten().filter_map(share).sum()
+    let may_fold =
+        |reader: Node| reader.op() != Op::Other && reader.reads().all(|input| input.constant().is_some());
+    let (size, uses) = (weight.constant()?.byte_size(), weight.uses().len());
+    let is_worth_a_look = uses <= MOST_SHARERS && size > LARGEST_WIDENED_WEIGHT;
+    let goes = uses == 1 || is_worth_a_look && !weight.is_output() && weight.readers().all(may_fold);
+    goes.then(|| size.div_ceil(uses as u64))
 }
 
 fn as_weights(node: Node, results: Vec<(Value, Tensor)>) -> Patch {

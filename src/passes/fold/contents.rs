@@ -7,15 +7,14 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::edit::{Editor, Patch, Wire};
 use crate::ir::{Attributes, Contents, Dim, ElementType, Node, NodeId, Op, Tensor, Value, ValueId};
+use crate::ops::Target;
+use crate::passes::common_subexpressions::{self, Equivalence};
 use crate::passes::rules::{Action, Edited, Rule};
-use crate::passes::twins::{self, Likeness};
 
 /// How many values above a node are looked at for a shorter way.
 const SEARCH_WIDTH: usize = 32;
-/// The first opset in which `Shape` can give a range of axes.
-const RANGED_SHAPE_OPSET: i64 = 15;
 
-const SAME_CONTENTS: Likeness = Likeness {
+const SAME_CONTENTS: Equivalence = Equivalence {
     rule: "same-contents",
     fingerprint: |node| Some(FxBuildHasher.hash_one(expressions(node)?)),
     stands_for: |first, second| first.output(0).map(Value::facts) == second.output(0).map(Value::facts),
@@ -30,7 +29,9 @@ pub(super) const RULES: &[Rule] = &[
     Rule {
         name: SAME_CONTENTS.rule,
         summary: "Shape tensors that are provably equal are computed once",
-        action: Action::Graph(|editor, graph, log| twins::merge(editor, graph, log, &SAME_CONTENTS)),
+        action: Action::Graph(|editor, graph, log| {
+            common_subexpressions::merge(editor, graph, log, &SAME_CONTENTS)
+        }),
     },
 ];
 
@@ -71,16 +72,18 @@ fn shorten(editor: &mut Editor, id: NodeId) -> Option<Edited> {
 /// The route that removes most nodes, if any removes more than it adds.
 fn shortest_route(node: Node<'_>) -> Option<Route<'_>> {
     let (wanted, output) = (expressions(node)?, node.output(0)?);
-    if doomed(node, None) < 2 {
+    if freed_nodes(node, None).len() < 2 {
         return None;
     }
     let routes = ancestors(node)
         .flat_map(|source| [by_picking(source, output, wanted), by_shape(source, output, wanted)]);
     let routes = routes.flatten().filter_map(|route| {
         let added = usize::from(route.shape_range.is_some()) + usize::from(route.picks.is_some());
-        let saved = doomed(node, Some(route.source)).checked_sub(added).filter(|&saved| saved > 0)?;
-
-        Some((std::cmp::Reverse(saved), route))
+        let removed = freed_nodes(node, Some(route.source));
+        let saved = removed.len().checked_sub(added)?;
+        // A tensor that is made only to be measured is worth as many small nodes.
+        let makes_data = |&id: &NodeId| node.model().node(id).output(0).is_some_and(|it| it.rank() > Some(1));
+        (saved > 0 || removed.iter().any(makes_data)).then_some((std::cmp::Reverse(saved), route))
     });
     routes.min_by_key(|(saved, _)| *saved).map(|(_, route)| route)
 }
@@ -104,23 +107,30 @@ fn follow(route: Route, node: Node) -> Option<Patch> {
 }
 
 fn by_picking<'m>(source: Value<'m>, output: Value, wanted: &[Dim]) -> Option<Route<'m>> {
-    let offered = symbolic(source).filter(|_| source.element() == output.element())?;
+    let offered = symbolic(source)?;
+    if source.element() != output.element() {
+        return None;
+    }
     if source.facts() == output.facts() && !output.is_output() {
         return Some(Route { source, shape_range: None, picks: None });
     }
-    let picks = positions(offered, output, wanted).filter(|_| source.rank() == Some(1))?;
-    Some(Route { source, shape_range: None, picks: Some(picks) })
+    let picks = positions(offered, output, wanted)?;
+    (source.rank() == Some(1)).then_some(Route { source, shape_range: None, picks: Some(picks) })
 }
 
 fn by_shape<'m>(source: Value<'m>, output: Value, wanted: &[Dim]) -> Option<Route<'m>> {
     // Capturing an outer tensor would keep it alive until the subgraph has run.
-    let suits = output.element() == Some(ElementType::Int64) && source.graph() == output.graph();
-    let shape = source.shape().filter(|_| suits)?;
-    let may_cut = output.graph().opset() >= RANGED_SHAPE_OPSET || wanted.len() == shape.len();
+    if output.element() != Some(ElementType::Int64) || source.graph() != output.graph() {
+        return None;
+    }
+    let shape = source.shape()?;
+    let may_cut = Target::of(output.graph()).has_attribute(Op::Shape, "start") || wanted.len() == shape.len();
     let start = shape.windows(wanted.len().max(1)).position(|run| run == wanted);
-    Some(match start.filter(|_| may_cut && output.rank() == Some(1)) {
-        Some(start) => Route { source, shape_range: Some(start..start + wanted.len()), picks: None },
-        None => Route {
+    Some(match start {
+        Some(start) if may_cut && output.rank() == Some(1) => {
+            Route { source, shape_range: Some(start..start + wanted.len()), picks: None }
+        }
+        _ => Route {
             source,
             shape_range: Some(0..shape.len()),
             picks: Some(positions(shape, output, wanted)?),
@@ -154,8 +164,8 @@ fn ancestors(node: Node<'_>) -> impl Iterator<Item = Value<'_>> {
     found.into_iter().map(move |id| node.model().value(id))
 }
 
-/// How many nodes go, at least, if this one does and `kept` stays.
-fn doomed(node: Node, kept: Option<Value>) -> usize {
+/// Nodes that go if this one does and `kept` stays.
+fn freed_nodes(node: Node, kept: Option<Value>) -> Vec<NodeId> {
     let mut lost_uses: FxHashMap<ValueId, usize> = FxHashMap::default();
     let mut dying: Vec<NodeId> = vec![node.id()];
     let mut visited = 0;
@@ -176,5 +186,5 @@ fn doomed(node: Node, kept: Option<Value>) -> usize {
         }
         visited += 1;
     }
-    dying.len()
+    dying
 }

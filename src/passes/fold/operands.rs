@@ -2,28 +2,29 @@
 
 use crate::edit::Patch;
 use crate::ir::{Attributes, Dim, ElementType, NodeSpec, Op, Tensor, Value};
+use crate::ops::forms::{Form, Slice};
 use crate::passes::rules::{Action, Rule, Site};
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "reshape-target",
         summary: "A computed `Reshape` target becomes a constant with 0 and -1",
-        action: Action::Propose(&[Op::Reshape], reshape_target),
+        action: Action::Exact(&[Op::Reshape], reshape_target),
     },
     Rule {
         name: "expand-target",
         summary: "A computed `Expand` target becomes a constant, with 1 for the sizes that stay",
-        action: Action::Propose(&[Op::Expand], expand_target),
+        action: Action::Exact(&[Op::Expand], expand_target),
     },
     Rule {
         name: "slice-limits",
         summary: "Computed starts and ends of a `Slice` become constants that count from the end",
-        action: Action::Propose(&[Op::Slice], slice_limits),
+        action: Action::Exact(&[Op::Slice], slice_limits),
     },
     Rule {
         name: "cast-like",
         summary: "A `CastLike` to a known type becomes a `Cast`",
-        action: Action::Propose(&[Op::CastLike], cast_like),
+        action: Action::Exact(&[Op::CastLike], cast_like),
     },
 ];
 
@@ -66,7 +67,7 @@ fn reshape_target(site: &Site) -> Option<Patch> {
     )?;
     let spelled: Vec<i64> = spelled.into_iter().map(|size| size.unwrap_or(-1)).collect();
     if !allows_zero {
-        return editable(site).then(|| with_operand(site, 1, spelled));
+        return Some(with_operand(site, 1, spelled));
     }
     let mut patch = Patch::new(node.graph());
     let constant = patch.add_ints(spelled);
@@ -82,27 +83,30 @@ fn expand_target(site: &Site) -> Option<Patch> {
         let old = own.iter().rev().nth(from_end);
         // A fixed size other than 1 cannot be broadcast to another.
         let stays = old.is_some_and(|old| {
-            old.known().is_some_and(|old| old != 1) || old.broadcast(asked).as_ref() == Some(old)
+            old.known().is_some_and(|old| old != 1) || old.broadcast_apart(asked).as_ref() == Some(old)
         });
         asked.known().or(stays.then_some(1))
     };
     let spelled: Option<Vec<i64>> = target.iter().rev().enumerate().map(spell).collect();
     let mut spelled = site.need(spelled, "a size that it may broadcast to is known only at run time")?;
     spelled.reverse();
-    editable(site).then(|| with_operand(site, 1, spelled))
+    Some(with_operand(site, 1, spelled))
 }
 
 fn slice_limits(site: &Site) -> Option<Patch> {
     let node = site.node;
     let slots: Vec<usize> = (1..=2).filter(|&slot| node.input(slot).and_then(computed).is_some()).collect();
-    if slots.is_empty() || !editable(site) {
+    if slots.is_empty() {
         return None;
     }
-    let (axes, shape) = (site.call().slice_axes()?, node.input(0)?.shape()?);
+    let (axes, shape) = (Slice::of(node)?.axes, node.input(0)?.shape()?);
     let spelled = slots.into_iter().find_map(|slot| {
         let limits = axes.iter().map(|slice| {
             let limit = if slot == 1 { &slice.start } else { &slice.end };
-            limit.known().or_else(|| from_the_end(limit, &shape[slice.axis]).filter(|_| slice.step > 0))
+            if limit.known().is_some() || slice.step < 0 {
+                return limit.known();
+            }
+            from_the_end(limit, &shape[slice.axis])
         });
         let limits: Vec<i64> = limits.collect::<Option<_>>()?;
         // In 32 bits there is no number that every axis is known to stay below.
@@ -128,11 +132,6 @@ fn from_the_end(limit: &Dim, size: &Dim) -> Option<i64> {
     }
     // On a short axis `size - k` is negative, and wraps. Up to k = 2 it still ends up at the front.
     (limit - size).known().filter(|&back| back >= -2 || Dim::from(0).is_at_most(limit))
-}
-
-/// The editor lets any node be reconnected, so these rules ask for themselves.
-fn editable(site: &Site) -> bool {
-    site.require(!site.node.annotations().excludes("fold"), "it excludes this pass").is_some()
 }
 
 fn cast_like(site: &Site) -> Option<Patch> {

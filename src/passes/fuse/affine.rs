@@ -1,7 +1,8 @@
 //! Reads a node as a scale and a shift for each channel.
 
-use super::matching::{feeder, float_tensor};
 use crate::ir::{ElementType, Node, Op, Tensor, Value};
+use crate::ops::numbers::tensor_of;
+use crate::passes::rules::neighbours::feeder;
 
 /// Where a value's channels lie.
 #[derive(Clone, Copy)]
@@ -23,7 +24,7 @@ pub(super) struct Affine {
 impl Channels {
     /// The constant's number for each channel, if broadcasting it varies along no other axis and adds none.
     pub fn spread(self, constant: Value) -> Option<Vec<f64>> {
-        let tensor = constant.constant().filter(|_| constant.produced_by(Op::DequantizeLinear).is_none())?;
+        let tensor = constant.constant()?;
         let fits =
             |(back, &size): (usize, &u64)| size == 1 || back == self.trailing && size == self.count as u64;
         if tensor.dims().len() > self.rank || !tensor.dims().iter().rev().enumerate().all(fits) {
@@ -62,7 +63,7 @@ impl Affine {
     /// What the node does to its input in `slot`.
     pub fn of(node: Node, slot: usize, channels: Channels) -> Option<Self> {
         if node.op() == Op::BatchNormalization {
-            return Self::of_batch_norm(node, channels);
+            return if slot == 0 { Self::of_batch_norm(node, channels) } else { None };
         }
         let numbers = channels.spread(node.input(1 - slot)?)?;
         let mapped = |change: fn(f64) -> f64| Some(numbers.iter().copied().map(change).collect());
@@ -95,7 +96,7 @@ impl Affine {
     pub fn apply(&self, mut bias: Vec<f64>, element: ElementType) -> Option<Tensor> {
         bias.iter_mut().zip(self.scale.iter().flatten()).for_each(|(bias, scale)| *bias *= scale);
         bias.iter_mut().zip(self.shift.iter().flatten()).for_each(|(bias, shift)| *bias += shift);
-        let tensor = float_tensor(element, &[bias.len() as u64], &bias)?;
+        let tensor = tensor_of(element, &[bias.len() as u64], &bias)?;
         tensor.floats()?.iter().all(|number| number.is_finite()).then_some(tensor)
     }
 }

@@ -1,15 +1,22 @@
 //! Skips a `Cast` that loses nothing before another.
 
-use super::matching::{fed_by, giving, replacing};
+use std::sync::LazyLock;
+
 use crate::edit::Patch;
 use crate::ir::{ElementType, Op};
+use crate::passes::rules::formulas::X;
+use crate::passes::rules::pattern::{Capture, Pattern, cast};
 use crate::passes::rules::{Action, Rule, Site};
 
 pub(super) const RULES: &[Rule] = &[Rule {
     name: "casts",
     summary: "A `Cast` that loses nothing and the `Cast` after it become one, or none",
-    action: Action::Propose(&[Op::Cast], merge_casts),
+    action: Action::Exact(&[Op::Cast], merge_casts),
 }];
+
+const BETWEEN: Capture = Capture("between");
+
+static CASTS: LazyLock<Pattern> = LazyLock::new(|| cast(cast(X).named(BETWEEN)));
 
 fn is_ordinary(element: ElementType) -> bool {
     element == ElementType::Bool || element.is_integer() || element.is_float()
@@ -37,9 +44,9 @@ fn holds(wide: ElementType, narrow: ElementType) -> bool {
 }
 
 fn merge_casts(site: &Site) -> Option<Patch> {
-    let inner = fed_by(site.node, 0, Op::Cast)?;
-    let x = inner.input(0)?;
-    let (from, through, to) = (x.element()?, inner.output(0)?.element()?, site.node.output(0)?.element()?);
+    let found = site.matches(&CASTS)?;
+    let x = found[X];
+    let (from, through, to) = (x.element()?, found[BETWEEN].element()?, site.node.output(0)?.element()?);
     if ![from, through, to].into_iter().all(is_ordinary) {
         return None;
     }
@@ -47,9 +54,9 @@ fn merge_casts(site: &Site) -> Option<Patch> {
     // Out of range, an integer wraps and a float does not.
     let changes_wrapping = from.is_integer() && through.is_float() && to.is_integer() && !holds(to, from);
     site.require(!changes_wrapping, format_args!("{to} does not hold every {from}"))?;
-    let mut patch = replacing(&[site.node, inner], site.node);
+    let mut patch = site.replacing(&found.nodes);
     let result = if from == to { x.into() } else { patch.rebuild(site.node, [Some(x.into())]).output(0) };
-    giving(patch, site.node, result)
+    site.giving(patch, result)
 }
 
 #[cfg(test)]

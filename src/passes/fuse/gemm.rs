@@ -1,45 +1,45 @@
 //! Makes a `Gemm` of a matrix product and the `Add` and `Transpose`s around it.
 
-use super::matching::{
-    fed_by, feeder, followed_by, fusing, giving, is_read_only_by, other_operand, replacing,
-    require_unquantized,
-};
-use super::reshapes::{is_reshaping, reshape_to};
+use std::sync::LazyLock;
+
 use crate::edit::{Patch, Wire};
-use crate::ir::{Attributes, Dim, ElementType, Node, NodeSpec, Op, Value};
+use crate::ir::{Attributes, Dim, Node, NodeSpec, Op, Value};
 use crate::ops::Call;
+use crate::passes::rules::formulas::X;
+use crate::passes::rules::moves::{Move, is_reshaping};
+use crate::passes::rules::neighbours::{fed_by, feeder, followed_by, is_read_only_by, other_operand};
+use crate::passes::rules::pattern::{Capture, Pattern, binary};
 use crate::passes::rules::{Action, Rule, Site};
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "gemm",
         summary: "A product of matrices and an `Add` become a `Gemm`",
-        action: Action::Propose(&[Op::Add], add_into_gemm),
+        action: Action::Rounds(&[Op::Add], add_into_gemm),
     },
     Rule {
         name: "gemm-transpose",
         summary: "A `Transpose` before a product of matrices becomes a flag of `Gemm`",
-        action: Action::Propose(&[Op::Gemm, Op::MatMul], transpose_into_gemm),
+        action: Action::Rounds(&[Op::Gemm, Op::MatMul], transpose_into_gemm),
     },
     Rule {
         name: "gemm-reshape",
         summary: "A batched `MatMul` and its bias become a `Gemm` where the reshapes for it are there",
-        action: Action::Propose(&[Op::Reshape, Op::Flatten, Op::Squeeze, Op::Unsqueeze], flatten_into_gemm),
+        action: Action::Rounds(&[Op::Reshape, Op::Flatten, Op::Squeeze, Op::Unsqueeze], flatten_into_gemm),
     },
 ];
 
-/// `Gemm` may go without a bias from this opset on.
-const OPTIONAL_BIAS_SINCE: i64 = 11;
+const MATRIX: Capture = Capture("matrix");
+const PRODUCT: Capture = Capture("product");
+const BIAS: Capture = Capture("bias");
+
+static BIASED_PRODUCT: LazyLock<Pattern> = LazyLock::new(|| {
+    let product = binary(Op::MatMul, X, MATRIX) | binary(Op::Gemm, X, MATRIX);
+    product.named(PRODUCT) + BIAS
+});
 
 fn is_of_matrices(product: Node) -> bool {
     product.op() == Op::Gemm || (0..2).all(|slot| product.input(slot).and_then(Value::rank) == Some(2))
-}
-
-fn require_gemm_runs(site: &Site, product: Node) -> Option<()> {
-    let element = product.input(0)?.element()?;
-    let runs = matches!(element, ElementType::Float | ElementType::Double | ElementType::Float16);
-    site.require(runs, format_args!("runtimes have no Gemm for {element}"))?;
-    require_unquantized(site, product)
 }
 
 /// A `Gemm` with the product's name and settings.
@@ -50,24 +50,23 @@ fn spec_of(product: Node) -> NodeSpec {
 }
 
 fn add_into_gemm(site: &Site) -> Option<Patch> {
-    (0..2).find_map(|slot| {
-        let is_unbiased = |node: &Node| matches!(node.op(), Op::MatMul | Op::Gemm) && node.input(2).is_none();
-        let product = feeder(site.node, slot).filter(is_unbiased).filter(|&node| is_of_matrices(node))?;
-        let (result, bias) = (product.output(0)?, site.node.input(1 - slot)?);
+    BIASED_PRODUCT.all_at(site.node).into_iter().find_map(|found| {
+        let (product, bias) = (found.node(PRODUCT)?, found[BIAS]);
+        if product.input(2).is_some() || !is_of_matrices(product) {
+            return None;
+        }
         let fits = |(bias, shape): (&[Dim], &[Dim])| {
-            bias.len() <= 2 && bias.iter().rev().zip(shape.iter().rev()).all(|(a, b)| *a == 1 || a == b)
+            let mut sizes = bias.iter().rev().zip(shape.iter().rev());
+            bias.len() <= 2 && sizes.all(|(own, size)| *own == 1 || own.by_names() == size.by_names())
         };
-        site.require(
-            bias != result && bias.shape().zip(result.shape()).is_some_and(fits),
-            "the addend may enlarge the product",
-        )?;
-        require_gemm_runs(site, product)?;
-        let mut patch = fusing(site, &[product, site.node])?;
+        let is_bias = bias != found[PRODUCT] && bias.shape().zip(found[PRODUCT].shape()).is_some_and(fits);
+        site.require(is_bias, "the addend may enlarge the product")?;
+        site.require_unquantized(product)?;
+        let mut patch = site.fusing(&[product, site.node])?;
         let mut spec = spec_of(product);
         spec.attributes.remove("beta");
-        let inputs = [product.input(0)?, product.input(1)?, bias].map(|input| Some(input.into()));
-        let gemm = patch.add_spec(spec, inputs);
-        giving(patch, site.node, gemm.output(0))
+        let gemm = patch.add_spec(spec, [X, MATRIX, BIAS].map(|name| Some(found[name].into())));
+        site.giving(patch, gemm.output(0))
     })
 }
 
@@ -78,10 +77,8 @@ fn transpose_into_gemm(site: &Site) -> Option<Patch> {
     if !is_of_matrices(site.node) {
         return None;
     }
-    let can_be_gemm = site.node.op() == Op::Gemm || site.node.opset() >= OPTIONAL_BIAS_SINCE;
-    site.require(can_be_gemm, "a Gemm needs a bias in this opset")?;
-    require_gemm_runs(site, site.node)?;
-    require_unquantized(site, transpose)?;
+    site.require_unquantized(site.node)?;
+    site.require_unquantized(transpose)?;
     let is_freed =
         is_read_only_by(transpose.output(0)?, |reader| matches!(reader.op(), Op::Gemm | Op::MatMul));
     site.require(is_freed, "the transposed matrix is needed elsewhere")?;
@@ -89,16 +86,14 @@ fn transpose_into_gemm(site: &Site) -> Option<Patch> {
     spec.attributes.set(flag, i64::from(spec.attributes.int(flag).unwrap_or(0) == 0));
     let mut inputs: Vec<Option<Wire>> = site.node.inputs().map(|input| input.map(Wire::from)).collect();
     inputs[slot] = Some(transpose.input(0)?.into());
-    let mut patch = replacing(&[site.node, transpose], site.node);
+    let mut patch = site.replacing(&[site.node, transpose]);
     let gemm = patch.add_spec(spec, inputs);
-    giving(patch, site.node, gemm.output(0))
+    site.giving(patch, gemm.output(0))
 }
 
 /// The bias of `Reshape(MatMul(x, matrix) + vector)`, given the `MatMul`.
 fn bias_before_reshape(product: Node<'_>) -> Option<Value<'_>> {
-    let [_, columns] = product.input(1)?.shape().filter(|_| product.op() == Op::MatMul)? else {
-        return None;
-    };
+    let (Op::MatMul, [_, columns]) = (product.op(), product.input(1)?.shape()?) else { return None };
     let sum = followed_by(product, Op::Add)?;
     sum.output(0)?.sole_reader().filter(|&reader| is_reshaping(reader))?;
     other_operand(sum, product.output(0)?).filter(|bias| bias.shape() == Some(std::slice::from_ref(columns)))
@@ -107,8 +102,8 @@ fn bias_before_reshape(product: Node<'_>) -> Option<Value<'_>> {
 /// Only for fixed sizes, where ONNX Runtime does the same. An input that also feeds a residual
 /// connection is left alone, since that is how it recognises attention.
 fn flatten_into_gemm(site: &Site) -> Option<Patch> {
-    let sum = fed_by(site.node, 0, Op::Add)?;
-    let product = (0..2).find_map(|slot| fed_by(sum, slot, Op::MatMul))?;
+    let sum = feeder(site.node, 0)?;
+    let product = BIASED_PRODUCT.at(sum)?.node(PRODUCT)?;
     let (x, bias) = (product.input(0)?, bias_before_reshape(product)?);
     x.ty().fixed_shape().filter(|dims| dims.len() > 2 && !dims.contains(&0))?;
     let (last, leading) = x.shape()?.split_last()?;
@@ -124,14 +119,15 @@ fn flatten_into_gemm(site: &Site) -> Option<Patch> {
     if !is_free && sharers.count() < 2 {
         return None;
     }
-    require_gemm_runs(site, product)?;
-    let mut patch = fusing(site, &[product, sum, site.node])?;
+    site.require_unquantized(product)?;
+    let mut patch = site.fusing(&[product, sum, site.node])?;
     let matrix = match flattened {
         Some(node) => node.output(0)?.into(),
-        None => reshape_to(&mut patch, x.into(), x.shape(), &flat)?,
+        None => Move::reshaping(x.shape(), &flat)?.emit(&mut patch, x),
     };
     let gemm = patch.add_spec(spec_of(product), [matrix, product.input(1)?.into(), bias.into()].map(Some));
     let from = [flat[0].clone(), bias.shape()?.first()?.clone()];
-    let result = reshape_to(&mut patch, gemm.output(0), Some(&from), site.node.output(0)?.shape()?)?;
-    giving(patch, site.node, result)
+    let result =
+        Move::reshaping(Some(&from), site.node.output(0)?.shape()?)?.emit(&mut patch, gemm.output(0));
+    site.giving(patch, result)
 }

@@ -1,26 +1,30 @@
 //! Merges `Concat`s and `Expand`s with their neighbours.
 
-use super::matching::{fed_by, fusing, giving};
+use std::sync::LazyLock;
+
 use crate::edit::{Patch, Wire};
 use crate::ir::{Dim, Node, Op};
 use crate::ops::Call;
+use crate::passes::rules::formulas::X;
+use crate::passes::rules::neighbours::fed_by;
+use crate::passes::rules::pattern::{Capture, Pattern, binary};
 use crate::passes::rules::{Action, Rule, Site};
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "concats",
         summary: "`Concat`s along one axis become one",
-        action: Action::Propose(&[Op::Concat], merge_concats),
+        action: Action::Exact(&[Op::Concat], merge_concats),
     },
     Rule {
         name: "split-concat",
         summary: "A `Concat` of all outputs of a `Split`, in order, reads the input of the `Split`",
-        action: Action::Propose(&[Op::Concat], rejoin),
+        action: Action::Exact(&[Op::Concat], rejoin),
     },
     Rule {
         name: "expands",
         summary: "Two `Expand`s to constant shapes become one",
-        action: Action::Propose(&[Op::Expand], merge_expands),
+        action: Action::Exact(&[Op::Expand], merge_expands),
     },
 ];
 
@@ -53,7 +57,7 @@ fn merge_concats(site: &Site) -> Option<Patch> {
         }
     }
     let result = patch.rebuild(site.node, parts.into_iter().map(|part| part.map(Wire::from))).output(0);
-    giving(patch, site.node, result)
+    site.giving(patch, result)
 }
 
 fn rejoin(site: &Site) -> Option<Patch> {
@@ -78,20 +82,26 @@ fn rejoin(site: &Site) -> Option<Patch> {
         [whole] => whole,
         _ => patch.rebuild(site.node, parts.into_iter().map(Some)).output(0),
     };
-    giving(patch, site.node, result)
+    site.giving(patch, result)
 }
 
+const FIRST: Capture = Capture("first");
+const SECOND: Capture = Capture("second");
+
+static EXPANDS: LazyLock<Pattern> =
+    LazyLock::new(|| binary(Op::Expand, binary(Op::Expand, X, FIRST), SECOND));
+
 fn merge_expands(site: &Site) -> Option<Patch> {
-    let inner = fed_by(site.node, 0, Op::Expand)?;
-    let (mut long, mut short) = (inner.input(1)?.ints()?, site.node.input(1)?.ints()?);
+    let found = site.matches(&EXPANDS)?;
+    let (mut long, mut short) = (found[FIRST].ints()?, found[SECOND].ints()?);
     if long.len() < short.len() {
         std::mem::swap(&mut long, &mut short);
     }
     for (size, &other) in long.iter_mut().rev().zip(short.iter().rev()) {
         *size = Dim::from(*size).broadcast(&other.into())?.known()?;
     }
-    let mut patch = fusing(site, &[inner, site.node])?;
+    let mut patch = site.fusing(&found.nodes)?;
     let shape = patch.add_ints(long);
-    let result = patch.rebuild(site.node, [Some(inner.input(0)?.into()), Some(shape)]).output(0);
-    giving(patch, site.node, result)
+    let result = patch.rebuild(site.node, [Some(found[X].into()), Some(shape)]).output(0);
+    site.giving(patch, result)
 }

@@ -1,33 +1,40 @@
 //! Moves scales and shifts by constants into the weights and biases of the layers next to them.
 
-use super::activations::ends_gelu;
 use super::affine::{Affine, Channels, is_inference, variable_of};
-use super::matching::{feeder, fusing, giving, is_read_only_by, require_smooth_readers, require_unquantized};
-use super::norms::ends_norm;
 use super::weights::Striping;
 use crate::edit::{Patch, Wire};
-use crate::ir::{Attributes, Node, Op, Text, Value};
-use crate::passes::rules::{Action, Rule, Site};
+use crate::ir::{Attributes, ElementType, Node, Op, Text, Value};
+use crate::ops::Call;
+use crate::passes::rules::neighbours::{feeder, is_read_only_by};
+use crate::passes::rules::{Action, MOST_COPIED_BYTES, Rule, Site};
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "affine-after",
         summary: "`BatchNormalization`, and `Mul`, `Div`, `Add` or `Sub` by a constant for each channel, go \
                   into the convolution, matrix product or normalization before them",
-        action: Action::Propose(&[Op::BatchNormalization, Op::Mul, Op::Div, Op::Add, Op::Sub], affine_after),
+        action: Action::Rounds(&[Op::BatchNormalization, Op::Mul, Op::Div, Op::Add, Op::Sub], affine_after),
     },
     Rule {
         name: "scale-before",
         summary: "`Mul` or `Div` by a constant for each channel goes into the convolution or matrix \
                   product after it",
-        action: Action::Propose(&[Op::Conv, Op::ConvTranspose, Op::Gemm, Op::MatMul], scale_before),
+        action: Action::Rounds(&[Op::Conv, Op::ConvTranspose, Op::Gemm, Op::MatMul], scale_before),
+    },
+    Rule {
+        name: "shift-before",
+        summary: "`BatchNormalization`, and `Add` or `Sub` of a small constant for each channel, go into the \
+                  `Gemm` or unpadded `Conv` after them",
+        action: Action::Rounds(&[Op::Conv, Op::Gemm], shift_before),
     },
 ];
 
-/// The most that the copies of one shared weight may add to the file.
-const MOST_COPIED_BYTES: u64 = 64 << 10;
 /// A scalar is spread over the channels, so their number is limited where no stored tensor vouches for it.
 const MOST_CHANNELS: usize = 1 << 20;
+/// Centring an input is what keeps a layer's sums precise, so a larger shift stays before it.
+const LARGEST_SHIFT: f64 = 256.0;
+/// Moving a shift reads all the weights at once, so their number is limited.
+const MOST_SHIFTED_WEIGHTS: u64 = 1 << 22;
 const OUT_OF_RANGE: &str = "the new weights would not be finite, or would lose precision";
 
 /// The channels of a layer's input or output, and which of its weights belong to each.
@@ -62,7 +69,7 @@ impl<'m> Layer<'m> {
             (Op::Gemm, &[first, second]) => {
                 let (outer, inner) = sides(first, second, 1, &[], 2)?;
                 let (input, output) = if flag("transB") { (inner, outer) } else { (outer, inner) };
-                (Some(input).filter(|_| !flag("transA")), output)
+                ((!flag("transA")).then_some(input), output)
             }
             (Op::MatMul, &[first, second]) => {
                 let (input, output) = sides(first, second, 1, &[], rank?)?;
@@ -114,16 +121,28 @@ impl<'m> Layer<'m> {
         }
     }
 
+    /// The function's value at the old bias, or at 0 if there is none.
+    fn new_bias(&self, site: &Site, patch: &mut Patch, old: Option<Value>, affine: &Affine) -> Option<Wire> {
+        let numbers = old.map_or(Some(vec![0.0; self.output.channels.count]), |bias| self.bias_numbers(bias));
+        let numbers = site.need(numbers, "the bias is not a constant for each channel")?;
+        let tensor = site.need(affine.apply(numbers, self.weights.element()?), OUT_OF_RANGE)?;
+        Some(
+            patch
+                .add_named_constant(old.map_or(self.weights.name().with_suffix("_bias"), fused_name), tensor),
+        )
+    }
+
     /// The layer again, with these first three inputs.
     fn rebuild(&self, patch: &mut Patch, x: Wire, weights: Wire, bias: Option<Wire>) -> Wire {
         let rest = self.node.inputs().skip(3).map(|input| input.map(Wire::from));
         let is_bare = self.node.op() == Op::MatMul;
-        let inputs = [Some(x), Some(weights), bias.filter(|_| !is_bare)].into_iter().chain(rest);
+        let (own_bias, added_bias) = if is_bare { (None, bias) } else { (bias, None) };
+        let inputs = [Some(x), Some(weights), own_bias].into_iter().chain(rest);
         let node = patch.rebuild(self.node, inputs);
         if self.node.attribute("beta").is_some() && bias != self.node.input(2).map(Wire::from) {
             patch.set_attribute(node, "beta", 1.0);
         }
-        match bias.filter(|_| is_bare) {
+        match added_bias {
             Some(bias) => patch.add(Op::Add, [node.output(0), bias], Attributes::default()),
             None => node.output(0),
         }
@@ -167,54 +186,95 @@ fn affine_after(site: &Site) -> Option<Patch> {
     if is_bare && affine.shift.is_some() && (affine.scale.is_none() || channels.rank != 2) {
         return None;
     }
-    require_unquantized(site, layer.node)?;
-    if affine.scale.is_some() && site.node.op() != Op::BatchNormalization {
-        require_smooth_readers(site)?;
-    }
-    let mut patch = fusing(site, &[layer.node, source, site.node])?;
+    site.require_unquantized(layer.node)?;
+    let mut patch = site.fusing(&[layer.node, source, site.node])?;
 
-    let new_bias = if bias.is_some() || affine.shift.is_some() {
-        let numbers = bias.map_or(Some(vec![0.0; channels.count]), |bias| layer.bias_numbers(bias));
-        let numbers = site.need(numbers, "the bias is not a constant for each channel")?;
-        let tensor = site.need(affine.apply(numbers, layer.weights.element()?), OUT_OF_RANGE)?;
-        let name = bias.map_or(layer.weights.name().with_suffix("_bias"), fused_name);
-        Some(patch.add_named_constant(name, tensor))
-    } else {
-        None
-    };
-    let is_alike = |twin: Node| {
-        let next = twin.output(0).and_then(Value::sole_reader).filter(|_| twin.op() == layer.node.op());
+    let has_bias = bias.is_some() || affine.shift.is_some();
+    let new_bias = if has_bias { Some(layer.new_bias(site, &mut patch, bias, &affine)?) } else { None };
+    let is_alike = |sharer: Node| {
+        let next = sharer.output(0).and_then(Value::sole_reader);
         let its_affine = next.and_then(|next| Affine::of(next, variable_of(next)?.0, channels));
-        twin == layer.node || its_affine.is_some_and(|other| other.scale == affine.scale)
+        sharer == layer.node
+            || sharer.op() == layer.node.op() && its_affine.is_some_and(|other| other.scale == affine.scale)
     };
     let weights = match &affine.scale {
         Some(factors) => layer.scaled_weights(site, &mut patch, (layer.output, factors), is_alike)?,
         None => layer.weights.into(),
     };
     let result = layer.rebuild(&mut patch, layer.node.input(0)?.into(), weights, new_bias);
-    giving(patch, site.node, result)
+    site.giving(patch, result)
 }
 
-/// A shift stays outside: padding would not get it, and centring the input is what keeps the sums precise.
+/// An affine function of `x` for each channel, and the layer that reads its result.
+struct Before<'m> {
+    node: Node<'m>,
+    x: Value<'m>,
+    affine: Affine,
+    layer: Layer<'m>,
+    side: Side,
+}
+
+impl<'m> Before<'m> {
+    fn of(site: &Site<'m>, ops: &[Op]) -> Option<Self> {
+        let node = feeder(site.node, 0).filter(|node| ops.contains(&node.op()))?;
+        let layer = Layer::of(site.node).filter(|layer| layer.weights.constant().is_some())?;
+        let side = layer.input?;
+        let (slot, affine) = (0..2).find_map(|slot| Some((slot, Affine::of(node, slot, side.channels)?)))?;
+        let x = node.input(slot)?;
+        let keeps_shape = x.shape().is_some() && x.shape() == node.output(0)?.shape();
+        site.require(keeps_shape, "the constant may enlarge the input")?;
+        site.require_unquantized(node)?;
+        site.require_unquantized(site.node)?;
+        Some(Before { node, x, affine, layer, side })
+    }
+
+    /// The layer with the scale in its weights, and with this bias.
+    fn fuse(&self, site: &Site, mut patch: Patch, bias: Option<Wire>) -> Option<Patch> {
+        let weights = match &self.affine.scale {
+            Some(factors) => self.layer.scaled_weights(site, &mut patch, (self.side, factors), |_| false)?,
+            None => self.layer.weights.into(),
+        };
+        let result = self.layer.rebuild(&mut patch, self.x.into(), weights, bias);
+        site.giving(patch, result)
+    }
+
+    /// What the layer makes of the shift alone, for each of its output channels.
+    fn response(&self, shift: &[f64]) -> Option<Vec<f64>> {
+        let weights =
+            self.layer.weights.constant().filter(|weights| weights.count() <= MOST_SHIFTED_WEIGHTS)?;
+        let alpha = f64::from(self.layer.node.attributes().float("alpha").unwrap_or(1.0));
+        let channel = |side: Side, element| side.striping.channel(element, side.channels.count);
+        let mut response = vec![0.0; self.layer.output.channels.count];
+        for (element, weight) in weights.floats()?.into_iter().enumerate() {
+            response[channel(self.layer.output, element)] +=
+                alpha * weight * shift[channel(self.side, element)];
+        }
+        Some(response)
+    }
+}
+
 fn scale_before(site: &Site) -> Option<Patch> {
-    let scaling = feeder(site.node, 0).filter(|node| matches!(node.op(), Op::Mul | Op::Div))?;
-    let layer = Layer::of(site.node).filter(|layer| layer.weights.constant().is_some())?;
-    let side = layer.input?;
-    let (slot, factors) =
-        (0..2).find_map(|slot| Some((slot, Affine::of(scaling, slot, side.channels)?.scale?)))?;
-    let x = scaling.input(slot)?;
-    site.require(
-        x.shape().is_some() && x.shape() == scaling.output(0)?.shape(),
-        "the scale may enlarge the input",
+    let before = Before::of(site, &[Op::Mul, Op::Div])?;
+    let patch = site.fusing(&[before.node, site.node])?;
+    before.fuse(site, patch, site.node.input(2).map(Wire::from))
+}
+
+fn shift_before(site: &Site) -> Option<Patch> {
+    let before = Before::of(site, &[Op::Add, Op::Sub, Op::BatchNormalization])?;
+    let (layer, shift) = (&before.layer, before.affine.shift.as_ref()?);
+    let is_unpadded = site.node.op() == Op::Gemm || Call::of(site.node).window()?.is_unpadded();
+    site.require(is_unpadded, "the padding would not get the shift")?;
+    let element = layer.weights.element()?;
+    let is_wide = matches!(element, ElementType::Float | ElementType::Double);
+    let is_small = shift.iter().all(|shift| shift.abs() <= LARGEST_SHIFT);
+    site.require(is_wide && is_small, "the sums would lose precision without the shift")?;
+    let mut patch = site.fusing(&[site.node, before.node])?;
+    let response = site.need(before.response(shift), "the weights are too large")?;
+    let bias = layer.new_bias(
+        site,
+        &mut patch,
+        site.node.input(2),
+        &Affine { scale: None, shift: Some(response) },
     )?;
-    // A transformer's Gelu also takes in the bias before it. Between convolutions its fusion gains little.
-    let is_claimed =
-        ends_gelu(scaling) && site.node.op() != Op::Conv || feeder(scaling, slot).is_some_and(ends_norm);
-    site.require(!is_claimed, "the scale is part of a formula that runtimes fuse")?;
-    require_unquantized(site, scaling)?;
-    require_unquantized(site, site.node)?;
-    let mut patch = fusing(site, &[scaling, site.node])?;
-    let weights = layer.scaled_weights(site, &mut patch, (side, &factors), |_| false)?;
-    let result = layer.rebuild(&mut patch, x.into(), weights, site.node.input(2).map(Wire::from));
-    giving(patch, site.node, result)
+    before.fuse(site, patch, Some(bias))
 }

@@ -1,41 +1,53 @@
 //! The `fuse` pass: replaces several standard operators by fewer, within the model's opset.
 //!
 //! The result must not be slower on ONNX Runtime. So no rule emits an operator that it runs more slowly
-//! than the parts, and none takes apart a pattern that it fuses itself.
+//! than the parts.
 
 mod activations;
 mod affine;
-mod canvas;
+mod arithmetic;
+mod blocks;
 mod casts;
-mod constants;
+mod clamps;
 mod gemm;
 mod joins;
 mod layers;
-mod matching;
+mod logic;
+mod lookups;
 mod norms;
 mod pads;
-mod pairs;
+mod reductions;
+mod relayout;
 mod reshapes;
 mod scatter;
+mod shuffles;
 mod slices;
 mod transposes;
 mod weights;
 
-use super::rules::Rule;
+use super::pass::PassInfo;
 
-/// At one node the first rule that matches wins, so the larger patterns come first.
-pub(super) const RULES: &[&[Rule]] = &[
-    activations::RULES,
-    norms::RULES,
-    layers::RULES,
-    gemm::RULES,
-    pads::RULES,
-    transposes::RULES,
-    reshapes::RULES,
-    slices::RULES,
-    joins::RULES,
-    scatter::RULES,
-    casts::RULES,
-    pairs::RULES,
-    constants::RULES,
-];
+pub(super) const PASS: PassInfo = PassInfo {
+    // The larger patterns come first.
+    rules: &[
+        activations::RULES,
+        norms::RULES,
+        reductions::RULES,
+        layers::RULES,
+        gemm::RULES,
+        pads::RULES,
+        transposes::RULES,
+        reshapes::RULES,
+        shuffles::RULES,
+        relayout::RULES,
+        slices::RULES,
+        joins::RULES,
+        scatter::RULES,
+        lookups::RULES,
+        casts::RULES,
+        clamps::RULES,
+        logic::RULES,
+        arithmetic::RULES,
+    ],
+    ..PassInfo::new("fuse", "Replaces several standard operators by fewer")
+};

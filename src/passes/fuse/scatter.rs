@@ -1,18 +1,20 @@
 //! Turns a scatter of one box into zeros, which is how PyTorch exports an assignment to a slice, into
 //! a `Pad` or a `Concat`.
 
-use super::canvas::{Canvas, Piece, Region, is_zeros};
-use super::matching::{fed_by, followed_by, giving, range_start, replacing};
-use super::reshapes::{is_reshaping, reshape_to};
-use crate::edit::{Patch, Wire};
-use crate::ir::{Dim, ElementType, Node, Op, Value};
+use super::blocks::{Block, BlockSparse, Region};
+use super::slices::range_start;
+use crate::analysis::filled::is_zeros;
+use crate::edit::Patch;
+use crate::ir::{Dim, Node, Op, Value};
 use crate::ops::{Call, axis_in};
+use crate::passes::rules::moves::{Move, inverse, is_reshaping};
+use crate::passes::rules::neighbours::{fed_by, followed_by};
 use crate::passes::rules::{Action, Rule, Site};
 
 pub(super) const RULES: &[Rule] = &[Rule {
     name: "scatter",
     summary: "`ScatterND` or `ScatterElements` of one fixed box into zeros becomes `Pad` and `Concat`",
-    action: Action::Propose(&[Op::ScatterND, Op::ScatterElements], scatter),
+    action: Action::Exact(&[Op::ScatterND, Op::ScatterElements], scatter),
 }];
 
 /// An index counted from the front of an axis of this size.
@@ -50,16 +52,17 @@ fn box_of_points(call: &Call, shape: &[Dim]) -> Option<Region> {
 /// The box of a `ScatterND` whose indices are a `Concat` of one broadcast range for each axis. They stay
 /// so where they are too large to compute, or where a size is not fixed.
 fn box_of_grid(scatter: Node, shape: &[Dim]) -> Option<Region> {
-    let concat = scatter.input(1)?.produced_by(Op::Concat)?;
-    let (_, grid) = concat.output(0)?.shape()?.split_last()?;
-    if Call::of(concat).axis(0)? != grid.len()
-        || concat.inputs().len() != grid.len()
-        || grid.len() > shape.len()
-    {
+    let indices = scatter.input(1)?;
+    let (_, grid) = indices.shape()?.split_last()?;
+    let coordinates: Vec<Option<Value>> = match indices.produced_by(Op::Concat) {
+        Some(concat) if Call::of(concat).axis(0)? == grid.len() => concat.inputs().collect(),
+        _ => vec![Some(indices)],
+    };
+    if coordinates.len() != grid.len() || grid.len() > shape.len() {
         return None;
     }
     let mut region = Region::whole(shape);
-    for (axis, coordinate) in concat.inputs().enumerate() {
+    for (axis, coordinate) in coordinates.into_iter().enumerate() {
         region.start[axis] = first_coordinate(coordinate?, grid, axis)?;
         region.shape[axis] = grid[axis].clone();
     }
@@ -105,16 +108,6 @@ fn box_of_elements(call: &Call, shape: &[Dim]) -> Option<Region> {
     (0..).zip(&indices).all(is_expected).then_some(region)
 }
 
-fn inverse(order: &[usize]) -> Vec<usize> {
-    let mut inverse: Vec<usize> = (0..order.len()).collect();
-    inverse.sort_by_key(|&axis| order[axis]);
-    inverse
-}
-
-fn transposed(patch: &mut Patch, data: Wire, order: &[usize]) -> Wire {
-    if order.is_sorted() { data } else { patch.transpose(data, order) }
-}
-
 /// Exporters transpose the written axis to the front and back again. The rewrite works on the axes as they
 /// were, so that these `Transpose`s meet their inverses: this is the order that leads there.
 fn original_order(scatter: Node, before: Option<Node>) -> Option<Vec<usize>> {
@@ -134,9 +127,10 @@ fn scatter(site: &Site) -> Option<Patch> {
     let order = original_order(node, before)?;
     let source =
         before.map_or(Some(data), |before| before.input(0)).filter(|source| source.rank() == data.rank())?;
-    let mut canvas = Canvas::of(source, node.graph())?;
-    let is_opaque = canvas.nodes.is_empty() && !canvas.pieces.is_empty();
-    if is_opaque && updates.ty().count() != data.ty().count() {
+    let mut sparse = BlockSparse::of(source, node.graph())?;
+    let is_opaque = sparse.nodes.is_empty() && !sparse.blocks.is_empty();
+    let count = |value: Value| value.ty().count().map(|count| count.by_names());
+    if is_opaque && count(updates) != count(data) {
         return None;
     }
     let region = match node.op() {
@@ -148,21 +142,21 @@ fn scatter(site: &Site) -> Option<Patch> {
         .need(region.filter(|region| whole.contains(region)), "the indices are not those of one fixed box")?;
     let placed = region.transposed(&order);
     match node.attributes().string("reduction").unwrap_or("none") {
-        "none" => canvas.pieces.retain(|piece| !placed.contains(&piece.region)),
+        "none" => sparse.blocks.retain(|block| !placed.contains(&block.region)),
         reduction => site.require(reduction == "add", format_args!("its reduction is {reduction:?}"))?,
     }
-    site.require(canvas.is_blank_in(&placed), "it writes over something other than zeros")?;
-    let element = data.element()?;
-    let can_pad = element.is_float() && element != ElementType::Bfloat16
-        || element.is_integer() && element.bits() != Some(16)
-        || element == ElementType::Bool && node.opset() >= 13;
-    site.require(can_pad, format_args!("runtimes have no Pad for {element}"))?;
+    site.require(sparse.is_blank_in(&placed), "it writes over something other than zeros")?;
 
-    let mut patch = replacing(&[&[node], before.as_slice(), &canvas.nodes].concat(), node);
-    let boxed = reshape_to(&mut patch, updates.into(), updates.shape(), &region.shape)?;
-    canvas.pieces.push(Piece { data: transposed(&mut patch, boxed, &order), region: placed });
-    let result = canvas.build(&mut patch, &whole.transposed(&order).shape);
-    let result = site.need(result, "the pieces do not lie side by side along one axis")?;
-    let result = transposed(&mut patch, result, &inverse(&order));
-    giving(patch, node, result)
+    let mut patch = site.replacing(&[&[node], before.as_slice(), &sparse.nodes].concat());
+    // With an axis of the updates for each axis of the box, a run makes their sizes equal.
+    let is_boxed = updates
+        .shape()
+        .is_some_and(|own| own.iter().map(Dim::by_names).eq(region.shape.iter().map(Dim::by_names)));
+    let reshape = if is_boxed { Move::Nothing } else { Move::reshaping(updates.shape(), &region.shape)? };
+    let boxed = reshape.emit(&mut patch, updates);
+    sparse.blocks.push(Block { data: patch.transpose(boxed, &order), region: placed });
+    let result = sparse.build(&mut patch, &whole.transposed(&order).shape);
+    let result = site.need(result, "the blocks do not lie side by side along one axis")?;
+    let result = patch.transpose(result, &inverse(&order));
+    site.giving(patch, result)
 }

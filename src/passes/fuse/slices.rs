@@ -1,27 +1,37 @@
 //! Merges `Slice`s that follow each other, and those that share out one axis.
 
-use super::matching::{fed_by, fusing, giving, range_start, replacing, require_unquantized};
-use super::reshapes::is_reshaping;
+use std::sync::LazyLock;
+
 use crate::edit::{Cut, Patch};
 use crate::ir::{Contents, Dim, Node, Op, Value};
+use crate::ops::forms::{Form, Slice};
 use crate::ops::{Call, SliceAxis};
+use crate::passes::rules::formulas::X;
+use crate::passes::rules::moves::is_reshaping;
+use crate::passes::rules::pattern::{Capture, Pattern, slice};
 use crate::passes::rules::{Action, Rule, Site};
 
 pub(super) const RULES: &[Rule] = &[
     Rule {
         name: "slices",
         summary: "Two `Slice`s become one",
-        action: Action::Propose(&[Op::Slice], merge_slices),
+        action: Action::Exact(&[Op::Slice], merge_slices),
     },
     Rule {
         name: "split",
         summary: "`Slice`s and `Gather`s that share out an axis become one `Split`",
-        action: Action::Propose(&[Op::Slice, Op::Gather], split),
+        action: Action::Exact(&[Op::Slice, Op::Gather], split),
     },
 ];
 
-/// Each first piece looks at all readers of its source, so their number is limited.
-const MOST_PIECES: usize = 512;
+/// The first of these indices, if each is one more than the last.
+pub(super) fn range_start(indices: &[i64]) -> Option<i64> {
+    let counts_up = indices.windows(2).all(|pair| pair[0].checked_add(1) == Some(pair[1]));
+    if counts_up { indices.first().copied() } else { None }
+}
+
+/// Each first part looks at all readers of its source, so their number is limited.
+const MOST_PARTS: usize = 512;
 
 fn cut_of(slice: &SliceAxis) -> Option<Cut> {
     Some(Cut { axis: slice.axis, start: slice.start.known()?, end: slice.end.known()?, step: slice.step })
@@ -32,10 +42,14 @@ fn is_whole(slice: &SliceAxis, size: &Dim) -> bool {
     slice.step == 1 && slice.range(size).count == *size
 }
 
+const INNER: Capture = Capture("inner");
+
+static SLICES: LazyLock<Pattern> = LazyLock::new(|| slice(slice(X).named(INNER)));
+
 fn merge_slices(site: &Site) -> Option<Patch> {
-    let inner = fed_by(site.node, 0, Op::Slice)?;
-    let x = inner.input(0)?;
-    let (first, second) = (Call::of(inner).slice_axes()?, site.call().slice_axes()?);
+    let found = site.matches(&SLICES)?;
+    let (x, inner) = (found[X], found.node(INNER)?);
+    let (first, second) = (Slice::of(inner)?.axes, Slice::of(site.node)?.axes);
     let mut cuts = Vec::new();
     for (axis, size) in x.shape()?.iter().enumerate() {
         let [a, b] = [&first, &second].map(|slices| slices.iter().find(|slice| slice.axis == axis));
@@ -46,12 +60,12 @@ fn merge_slices(site: &Site) -> Option<Patch> {
         };
         cuts.push(site.need(cut, "the range depends on sizes that are not fixed")?);
     }
-    if cuts.is_empty() || site.node.opset() < 10 && cuts.iter().any(|cut| cut.step != 1) {
+    if cuts.is_empty() {
         return None;
     }
-    let mut patch = fusing(site, &[inner, site.node])?;
+    let mut patch = site.fusing(&[inner, site.node])?;
     let result = patch.slice(x.into(), &cuts);
-    giving(patch, site.node, result)
+    site.giving(patch, result)
 }
 
 /// The one cut that does `first` and then `second` on an axis of this size.
@@ -89,7 +103,7 @@ fn compose_for_any_size(a: Cut, b: Cut) -> Option<Cut> {
 }
 
 /// A node that takes one fixed range of one axis.
-struct Piece<'m> {
+struct Part<'m> {
     node: Node<'m>,
     axis: usize,
     start: i64,
@@ -98,16 +112,19 @@ struct Piece<'m> {
     squeezes: bool,
 }
 
-impl<'m> Piece<'m> {
+impl<'m> Part<'m> {
     fn of(node: Node<'m>, source: Value<'m>) -> Option<Self> {
-        let (shape, call) = (source.shape().filter(|_| node.input(0) == Some(source))?, Call::of(node));
-        let piece = match node.op() {
+        if node.input(0) != Some(source) {
+            return None;
+        }
+        let (shape, call) = (source.shape()?, Call::of(node));
+        let part = match node.op() {
             Op::Slice => {
-                let mut slices = call.slice_axes()?;
+                let mut slices = Slice::read(&call)?.axes;
                 slices.retain(|slice| !is_whole(slice, &shape[slice.axis]));
                 let [slice @ SliceAxis { step: 1, .. }] = slices.as_slice() else { return None };
                 let range = slice.range(&shape[slice.axis]);
-                Piece {
+                Part {
                     node,
                     axis: slice.axis,
                     start: range.first.known()?,
@@ -124,11 +141,11 @@ impl<'m> Piece<'m> {
                 let start = range_start(&indices)?;
                 // The `Squeeze` that this needs must cost nothing.
                 let is_free = !squeezes || node.output(0)?.sole_reader().is_some_and(is_reshaping);
-                is_free.then_some(Piece { node, axis, start, count: indices.len() as i64, squeezes })?
+                is_free.then_some(Part { node, axis, start, count: indices.len() as i64, squeezes })?
             }
             _ => return None,
         };
-        (piece.count > 0).then_some(piece)
+        (part.count > 0).then_some(part)
     }
 }
 
@@ -138,32 +155,32 @@ fn split(site: &Site) -> Option<Patch> {
         .node
         .input(0)
         .filter(is_data)
-        .filter(|source| (2..=MOST_PIECES).contains(&source.uses().len()))?;
-    let first = Piece::of(site.node, source).filter(|piece| piece.start == 0)?;
+        .filter(|source| (2..=MOST_PARTS).contains(&source.uses().len()))?;
+    let first = Part::of(site.node, source).filter(|part| part.start == 0)?;
     let (axis, mut reached) = (first.axis, first.count);
     let size = source.shape()?[axis].known()?;
     let readers = source.uses().iter().filter_map(|&read| site.node.graph().reader_of(read));
-    let mut others: Vec<Piece> =
-        readers.filter_map(|node| Piece::of(node, source)).filter(|piece| piece.axis == axis).collect();
-    others.sort_by_key(|piece| (piece.start, piece.node.position()));
-    let mut pieces = vec![first];
-    for piece in others {
-        if piece.start == reached {
-            reached = reached.checked_add(piece.count)?;
-            pieces.push(piece);
+    let mut others: Vec<Part> =
+        readers.filter_map(|node| Part::of(node, source)).filter(|part| part.axis == axis).collect();
+    others.sort_by_key(|part| (part.start, part.node.position()));
+    let mut parts = vec![first];
+    for part in others {
+        if part.start == reached {
+            reached = reached.checked_add(part.count)?;
+            parts.push(part);
         }
     }
-    if pieces.len() < 2 {
+    if parts.len() < 2 {
         return None;
     }
-    site.require(reached == size, "the pieces do not cover the axis")?;
-    require_unquantized(site, site.node)?;
-    let mut patch = replacing(&pieces.iter().map(|piece| piece.node).collect::<Vec<_>>(), site.node);
-    let split = patch.split(source.into(), axis, &pieces.iter().map(|piece| piece.count).collect::<Vec<_>>());
-    for (slot, piece) in pieces.iter().enumerate() {
+    site.require(reached == size, "the parts do not cover the axis")?;
+    site.require_unquantized(site.node)?;
+    let mut patch = site.replacing(&parts.iter().map(|part| part.node).collect::<Vec<_>>());
+    let split = patch.split(source.into(), axis, &parts.iter().map(|part| part.count).collect::<Vec<_>>());
+    for (slot, part) in parts.iter().enumerate() {
         let result =
-            if piece.squeezes { patch.squeeze(split.output(slot), &[axis]) } else { split.output(slot) };
-        patch.redirect(piece.node.output(0)?, result);
+            if part.squeezes { patch.squeeze(split.output(slot), &[axis]) } else { split.output(slot) };
+        patch.redirect(part.node.output(0)?, result);
     }
     Some(patch)
 }

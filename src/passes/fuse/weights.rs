@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use super::matching::{float_tensor, precision};
 use crate::ir::{Block, ElementType, Recipe, Tensor};
+use crate::ops::numbers::{Precision, tensor_of};
 
 /// How a weight's elements belong to channels. They lie as `[groups, rows, channels / groups, run]`,
 /// and the first and third of these axes give the channel.
@@ -18,6 +18,12 @@ pub(super) struct Striping {
 }
 
 impl Striping {
+    /// The channel of the element with this number, among so many channels.
+    pub fn channel(self, element: usize, channels: usize) -> usize {
+        let (run, columns) = (element / self.run, channels / self.groups);
+        run / columns / self.rows * columns + run % columns
+    }
+
     /// `None` if a product is not finite, or if the products are too small to keep their precision.
     pub fn scale(self, weights: &Tensor, factors: &[f64]) -> Option<Tensor> {
         if factors.is_empty() || !factors.len().is_multiple_of(self.groups) || weights.count() == 0 {
@@ -98,7 +104,7 @@ fn stays_in_range(element: ElementType, peaks: &[f64], factors: &[f64]) -> bool 
         let is_zero = [peaks, factors].iter().any(|numbers| numbers.iter().all(|&number| number == 0.0));
         return largest.is_normal() || largest == 0.0 && is_zero;
     }
-    let Some(limits) = precision(element) else { return false };
+    let Some(limits) = Precision::of(element) else { return false };
     scaled.all(|(peak, factor)| {
         peak <= limits.largest && (peak >= limits.least_normal || peak == 0.0 || factor >= 1.0)
     })
@@ -136,7 +142,7 @@ impl Recipe for Scaled {
         let mut values = floats_of(striped, block, bytes).ok_or(io::ErrorKind::Unsupported)?;
         self.multiply(striped, block, &mut values, |x, factor| *x *= factor);
         let scaled =
-            float_tensor(striped.element(), &block.dims(), &values).ok_or(io::ErrorKind::Unsupported)?;
+            tensor_of(striped.element(), &block.dims(), &values).ok_or(io::ErrorKind::Unsupported)?;
         scaled.read(&Block::whole(scaled.dims()))
     }
 }
@@ -154,7 +160,7 @@ mod tests {
         let striping = Striping { groups: 2, rows: 2, run: 2 };
         let expected = [1., 1., 2., 2., 1., 1., 2., 2., 3., 3., 4., 4., 3., 3., 4., 4.];
         for element in [ElementType::Float, ElementType::Float16, ElementType::Double] {
-            let ones = float_tensor(element, &[4, 2, 2], &[1.0; 16]).unwrap();
+            let ones = tensor_of(element, &[4, 2, 2], &[1.0; 16]).unwrap();
             assert_eq!(striping.scale(&ones, &[1., 2., 3., 4.]).unwrap().floats().unwrap(), expected);
         }
     }
@@ -164,12 +170,11 @@ mod tests {
         let (striping, factors) = (Striping { groups: 2, rows: 3, run: 40_000 }, [1., 2., 3., 4.]);
         for element in [ElementType::Float, ElementType::Float16] {
             let mut values = vec![1.0; 480_000];
-            let scaled =
-                striping.scale(&float_tensor(element, &[480_000], &values).unwrap(), &factors).unwrap();
+            let scaled = striping.scale(&tensor_of(element, &[480_000], &values).unwrap(), &factors).unwrap();
             let expected = (0..480_000).map(|place| factors[place / 240_000 * 2 + place / 40_000 % 2]);
             assert!(scaled.floats().unwrap().into_iter().eq(expected));
-            values[479_999] = precision(element).unwrap().largest / 2.0;
-            assert!(striping.scale(&float_tensor(element, &[480_000], &values).unwrap(), &factors).is_none());
+            values[479_999] = Precision::of(element).unwrap().largest / 2.0;
+            assert!(striping.scale(&tensor_of(element, &[480_000], &values).unwrap(), &factors).is_none());
         }
     }
 

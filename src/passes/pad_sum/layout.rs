@@ -1,6 +1,6 @@
-//! Chooses pieces that lie apart along one axis, and shares out the gaps between them.
+//! Chooses addends that lie apart along one axis, and shares out the gaps between them.
 
-use super::terms::Piece;
+use super::terms::{Padded, named_shape};
 use crate::ir::Dim;
 
 pub(super) struct Layout<'a, 'm> {
@@ -12,8 +12,8 @@ pub(super) struct Layout<'a, 'm> {
 }
 
 pub(super) struct Part<'a, 'm> {
-    pub piece: &'a Piece<'m>,
-    /// The padding that the piece's data gets before the `Concat`.
+    pub addend: &'a Padded<'m>,
+    /// The padding that the addend's data gets before the `Concat`.
     pub amounts: Vec<(i64, i64)>,
 }
 
@@ -22,19 +22,19 @@ pub(super) fn is_idle(amounts: &[(i64, i64)]) -> bool {
 }
 
 impl<'a, 'm> Layout<'a, 'm> {
-    /// As many pieces as fit side by side along `axis` of a sum of this shape.
-    pub fn along(axis: usize, shape: &[Dim], pieces: &'a [Piece<'m>]) -> Option<Self> {
+    /// As many addends as fit side by side along `axis` of a sum of this shape.
+    pub fn along(axis: usize, shape: &[Dim], addends: &'a [Padded<'m>]) -> Option<Self> {
         let length = shape[axis].known()?;
-        let range = |piece: &Piece| (piece.amounts[axis].0.max(0), length - piece.amounts[axis].1.max(0));
-        let mut by_end: Vec<&Piece> = pieces.iter().collect();
-        by_end.sort_by_key(|piece| range(piece).1);
+        let range = |addend: &Padded| (addend.amounts[axis].0.max(0), length - addend.amounts[axis].1.max(0));
+        let mut by_end: Vec<&Padded> = addends.iter().collect();
+        by_end.sort_by_key(|addend| range(addend).1);
         let (mut parts, mut gaps, mut reached) = (Vec::new(), Vec::new(), 0);
-        for piece in by_end {
-            let (start, end) = range(piece);
+        for addend in by_end {
+            let (start, end) = range(addend);
             if reached <= start && start < end {
-                let mut amounts = piece.amounts.clone();
+                let mut amounts = addend.amounts.clone();
                 amounts[axis] = (amounts[axis].0.min(0), amounts[axis].1.min(0));
-                parts.push(Part { piece, amounts });
+                parts.push(Part { addend, amounts });
                 gaps.push(start - reached);
                 reached = end;
             }
@@ -48,7 +48,7 @@ impl<'a, 'm> Layout<'a, 'm> {
         })
     }
 
-    /// Where all pieces pad the other axes alike, one `Pad` after the `Concat` does it, and the outer gaps too.
+    /// Where all addends pad the other axes alike, one `Pad` after the `Concat` does it, and the outer gaps too.
     fn hoist_shared_padding(&mut self, gaps: &mut [i64]) {
         let axis = self.axis;
         let across = |part: &Part| {
@@ -69,7 +69,7 @@ impl<'a, 'm> Layout<'a, 'm> {
         }
     }
 
-    /// A piece that needs a `Pad` anyway takes the gap after it too. A gap never meets a crop: a piece
+    /// An addend that needs a `Pad` anyway takes the gap after it too. A gap never meets a crop: an addend
     /// that is cropped on one side touches that end of the sum.
     fn share_out(&mut self, mut gaps: Vec<i64>) {
         let count = self.parts.len();
@@ -90,8 +90,9 @@ impl<'a, 'm> Layout<'a, 'm> {
                 .fold(Dim::from(1), |count, (size, pair)| count * (size + sign * (pair.0 + pair.1)))
         };
         let padded = self.parts.iter().filter(|part| !is_idle(&part.amounts));
-        let pads: Vec<Dim> =
-            padded.map(|part| grown(part.piece.data.shape().unwrap_or_default(), &part.amounts, 1)).collect();
+        let pads: Vec<Dim> = padded
+            .map(|part| grown(&named_shape(part.addend.data).unwrap_or_default(), &part.amounts, 1))
+            .collect();
         let last_pad = if is_idle(&self.outer) { 0.into() } else { Dim::product(shape) };
         Dim::sum(&pads) + grown(shape, &self.outer, -1) + last_pad
     }

@@ -5,17 +5,21 @@
 mod layout;
 mod terms;
 
+use super::pass::PassInfo;
 use super::rules::{Action, Rule, Site};
 use crate::edit::{Patch, Wire};
 use crate::ir::{Attributes, Dim, Op};
 use layout::Layout;
-use terms::{Piece, Sum};
+use terms::{Padded, Sum, named_shape};
 
-pub(super) const RULES: &[&[Rule]] = &[&[Rule {
-    name: "concat",
-    summary: "Zero-padded addends whose data lie apart become one `Concat`",
-    action: Action::Propose(&[Op::Add, Op::Sum], concatenate),
-}]];
+pub(super) const PASS: PassInfo = PassInfo {
+    rules: &[&[Rule {
+        name: "concat",
+        summary: "Zero-padded addends whose data lie apart become one `Concat`",
+        action: Action::Exact(&[Op::Add, Op::Sum], concatenate),
+    }]],
+    ..PassInfo::new("pad-sum", "Turns sums of zero-padded tensors into concatenations")
+};
 
 fn concatenate(site: &Site) -> Option<Patch> {
     let sum = Sum::ending_in(site.node)?;
@@ -23,15 +27,15 @@ fn concatenate(site: &Site) -> Option<Patch> {
     if padded.clone().count() < 2 {
         return None;
     }
-    let shape = site.need(site.node.output(0)?.shape(), "the rank of the sum is unknown")?;
-    let pieces = padded
-        .filter_map(|(index, _)| Piece::of(&sum, index).map_err(|reason| site.refuse::<()>(reason)).ok());
-    let pieces: Vec<Piece> = pieces.collect();
-    if pieces.len() < 2 {
+    let shape = &site.need(named_shape(site.node.output(0)?), "the rank of the sum is unknown")?;
+    let addends = padded
+        .filter_map(|(index, _)| Padded::of(&sum, index).map_err(|reason| site.refuse::<()>(reason)).ok());
+    let addends: Vec<Padded> = addends.collect();
+    if addends.len() < 2 {
         return None;
     }
     let mut layouts: Vec<Layout> =
-        (0..shape.len()).filter_map(|axis| Layout::along(axis, shape, &pieces)).collect();
+        (0..shape.len()).filter_map(|axis| Layout::along(axis, shape, &addends)).collect();
     site.require(!layouts.is_empty(), "no two padded addends are provably apart on any axis")?;
     layouts.sort_by_key(|layout| std::cmp::Reverse(layout.parts.len()));
     let layout = layouts.into_iter().find(|layout| is_worthwhile(&sum, layout, shape));
@@ -43,7 +47,7 @@ fn is_worthwhile(sum: &Sum, layout: &Layout, shape: &[Dim]) -> bool {
     let others = sum.terms.len() - layout.parts.len();
     let new_sums = if sum.is_variadic() { others.min(1) } else { others };
     let freed_pads =
-        layout.parts.iter().filter(|part| sum.terms[part.piece.term].sole_reader().is_some()).count();
+        layout.parts.iter().filter(|part| sum.terms[part.addend.term].sole_reader().is_some()).count();
     let before = Dim::product(shape) * (sum.nodes.len() + freed_pads) as i64;
     let after = Dim::product(shape) * new_sums as i64 + layout.elements_written(shape);
     after.is_at_most(&before) && (others == 0 || after != before)
@@ -55,13 +59,17 @@ fn build(sum: &Sum, layout: &Layout) -> Option<Patch> {
     let mut rest: Vec<Option<Wire>> = sum.terms.iter().map(|&term| Some(term.into())).collect();
     let mut parts = Vec::new();
     for part in &layout.parts {
-        patch.replace(part.piece.pad);
-        rest[part.piece.term] = None;
-        parts.push(pad_if_needed(&mut patch, part.piece.data.into(), &part.amounts));
+        patch.replace(part.addend.pad);
+        rest[part.addend.term] = None;
+        parts.push(pad_if_needed(&mut patch, part.addend.data.into(), &part.amounts));
     }
     let joined = patch.concat(parts, layout.axis);
     let joined = pad_if_needed(&mut patch, joined, &layout.outer);
     let rest: Vec<Wire> = rest.into_iter().flatten().collect();
+    // Where there are zeros, adding one more term rounds as before. Further terms come in another order.
+    if rest.len() > 1 {
+        patch.change_rounding();
+    }
     let total = if sum.is_variadic() && !rest.is_empty() {
         patch.add(Op::Sum, std::iter::once(joined).chain(rest), Attributes::default())
     } else {

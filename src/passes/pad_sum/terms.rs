@@ -1,7 +1,7 @@
-//! Reads a tree of `Add`s and `Sum`s as one sum, and its padded addends as pieces.
+//! Reads a tree of `Add`s and `Sum`s as one sum, and finds its padded addends.
 
 use crate::ir::{Dim, Node, Op, Value};
-use crate::ops::Call;
+use crate::ops::forms::{Fill, Form, Pad, variadics_broadcast};
 
 /// Keeps offsets and gaps far from overflow.
 const LARGEST_AMOUNT: u64 = 1 << 48;
@@ -14,7 +14,7 @@ pub(super) struct Sum<'m> {
 }
 
 /// An addend that is `data` padded with zeros to the shape of the whole sum.
-pub(super) struct Piece<'m> {
+pub(super) struct Padded<'m> {
     /// The addend's index among the terms.
     pub term: usize,
     pub pad: Node<'m>,
@@ -42,10 +42,10 @@ impl<'m> Sum<'m> {
         Some(sum)
     }
 
-    /// Whether one `Sum` can add up the rest: it takes only floats, and broadcasts from opset 8 on.
+    /// Whether one `Sum` can add up the rest: it takes only floats, and did not always broadcast.
     pub fn is_variadic(&self) -> bool {
         let is_sum = |node: &Node| node.op() == Op::Sum;
-        self.nodes.iter().all(is_sum) || self.nodes[0].opset() >= 8 && self.nodes.iter().any(is_sum)
+        self.nodes.iter().all(is_sum) || variadics_broadcast(self.nodes[0]) && self.nodes.iter().any(is_sum)
     }
 }
 
@@ -55,40 +55,45 @@ fn is_inner(value: Value) -> bool {
     let Some((producer, reader)) = value.producer().filter(adds).zip(value.sole_reader().filter(adds)) else {
         return false;
     };
-    let is_whole = value.shape().is_some() && value.shape() == reader.output(0).and_then(Value::shape);
+    let is_whole = value.shape().is_some() && named_shape(value) == reader.output(0).and_then(named_shape);
     is_whole && may_join(producer, reader)
+}
+
+/// For joining, equal names prove equal sizes.
+pub(super) fn named_shape(value: Value) -> Option<Vec<Dim>> {
+    Some(value.shape()?.iter().map(Dim::by_names).collect())
 }
 
 fn may_join(a: Node, b: Node) -> bool {
     a.annotations().joined(b.annotations()).is_ok_and(|joined| !joined.excludes("pad-sum"))
 }
 
-impl<'m> Piece<'m> {
-    /// The error says why this `Pad`'s result is no piece.
+impl<'m> Padded<'m> {
+    /// The error says why this `Pad`'s result cannot be joined.
     pub fn of(sum: &Sum<'m>, term: usize) -> Result<Self, &'static str> {
         let (root, padded) = (sum.nodes[0], sum.terms[term]);
         let pad = padded
             .producer()
             .filter(|pad| pad.graph() == root.graph())
             .ok_or("a Pad is in an outer graph")?;
-        let call = Call::of(pad);
-        let amounts = call.pad_amounts().and_then(|amounts| amounts.known());
+        let form = Pad::of(pad);
+        let amounts = form.as_ref().and_then(Pad::fixed_amounts);
         let (data, amounts) =
             pad.input(0).zip(amounts).ok_or("a Pad's amounts are not known before the run")?;
         let leaves_data = |(size, &(before, after)): (&Dim, &(i64, i64))| {
             let is_modest = before.unsigned_abs().max(after.unsigned_abs()) < LARGEST_AMOUNT;
             is_modest && (before.min(after) >= 0 || Dim::from(-before.min(0) - after.min(0)).is_at_most(size))
         };
-        if !call.pads_with_zero() {
+        if form.is_none_or(|form| form.fill != Fill::Zero) {
             Err("a Pad does not fill with zeros")
-        } else if padded.shape().is_none() || padded.shape() != root.output(0).and_then(Value::shape) {
+        } else if padded.shape().is_none() || named_shape(padded) != root.output(0).and_then(named_shape) {
             Err("the sum may broadcast a padded addend")
         } else if !data.shape().unwrap_or_default().iter().zip(&amounts).all(leaves_data) {
             Err("a Pad may crop more than there is")
         } else if !may_join(pad, root) {
             Err("a node is excluded, or the nodes differ in device, stage or context")
         } else {
-            Ok(Piece { term, pad, data, amounts })
+            Ok(Padded { term, pad, data, amounts })
         }
     }
 }

@@ -6,7 +6,8 @@ use super::NAME;
 use crate::analysis::placement::{self, DESTINATION_DEVICES, Placement};
 use crate::edit::Editor;
 use crate::error::{Error, Result};
-use crate::ir::{Annotations, Def, GraphId, Model, Node, NodeId, Op, Type, Use, Value, ValueId};
+use crate::ir::{Annotations, Def, GraphId, Model, Node, NodeId, Op, Use, Value, ValueId};
+use crate::ops::Target;
 use crate::passes::Log;
 
 /// Every node must have its device.
@@ -28,15 +29,6 @@ pub(super) fn insert(editor: &mut Editor, placement: &Placement, log: &mut Log) 
     }
     existing.into_iter().rev().for_each(|copy| remove_unread_routes(editor, copy, log));
     Ok(())
-}
-
-/// A copy is defined by `Identity`, which takes only tensors in older opsets.
-pub(super) fn opset_to_copy(ty: &Type) -> i64 {
-    match ty {
-        Type::Sequence(_) => 14,
-        Type::Optional(_) => 16,
-        Type::Tensor { .. } | Type::Unknown => 0,
-    }
 }
 
 /// Walks one graph in order.
@@ -151,13 +143,13 @@ impl Copier<'_, '_> {
         }
         let value = self.editor.model().value(id);
         let ends = (self.device_of(value), need.device);
-        let (opset, needed) = (value.graph().opset(), opset_to_copy(value.ty()));
-        if opset < needed {
+        if Target::of(value.graph()).copier(value).is_none() {
             let cause = format!(
-                "it is made on device {} and read on device {}, and copying a {} takes opset {needed}, where \
-                 the model has {opset}. Put its readers on its own device, or use `--standard`",
+                "it is made on device {} and read on device {}, and no operator of opset {} copies a {}. Put its \
+                 readers on its own device, or use `--standard`",
                 ends.0,
                 ends.1,
+                value.graph().opset(),
                 value.ty()
             );
             return Err(Error::unmet(value.location(), cause));

@@ -9,6 +9,7 @@ mod spread;
 use cranelift_entity::EntitySet;
 
 use super::context::Context;
+use super::pass::{PassInfo, Phase};
 use crate::analysis::placement::{self, Placement};
 use crate::edit::Editor;
 use crate::error::Result;
@@ -16,22 +17,24 @@ use crate::ir::{Graph, Model, Node, Op, ValueId};
 
 const NAME: &str = "place";
 
-/// Runs before any node is fused away: turns `--placement` into annotations if the pass is chosen, so
-/// that globs meet the file's own names, and removes the copies that `--standard` does not allow.
-pub(super) fn prepare(editor: &mut Editor, cx: &mut Context, is_chosen: bool) -> Result<()> {
-    if is_chosen {
-        globs::apply(editor, &cx.options.placement, &mut cx.log)?;
-        if placement::is_placed(editor.model()) {
-            find_arrivals(editor.model().main(), &mut EntitySet::new(), &mut cx.arrivals);
-        }
-    }
-    if cx.options.standard {
-        editor.remove_copies();
+pub(super) const PASS: PassInfo = PassInfo {
+    steps: &[(Phase::Prepare, prepare), (Phase::Arrange, run)],
+    needed_for: |options| {
+        (options.devices.is_some() || !options.placement.is_empty()).then_some("a placement")
+    },
+    ..PassInfo::new(NAME, "Assigns devices and inserts copies between them")
+};
+
+/// Turns `--placement` into annotations before any node is fused away, so that globs meet the file's own names.
+fn prepare(editor: &mut Editor, cx: &mut Context) -> Result<()> {
+    globs::apply(editor, &cx.options.placement, &mut cx.log)?;
+    if placement::is_placed(editor.model()) {
+        find_arrivals(editor.model().main(), &mut EntitySet::new(), &mut cx.arrivals);
     }
     Ok(())
 }
 
-pub(super) fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
+fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     let order = match cx.options.devices {
         Some(devices) => spread::spread(editor, cx, devices)?,
         None if cx.options.placement.is_empty() && !placement::is_placed(editor.model()) => return Ok(()),

@@ -2,12 +2,12 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-use super::copies::opset_to_copy;
 use super::roles::{Role, Roles};
 use crate::analysis::liveness::Liveness;
 use crate::analysis::sizes::Sizes;
 use crate::analysis::storage::Storage;
 use crate::ir::{Def, Graph, Node, NodeId, Op, Value, ValueId};
+use crate::ops::Target;
 use crate::solve::partition::{Item, Kind, Sequence, Step};
 
 /// The toll of a value without a known rank or size, which makes a poor input for a stage.
@@ -67,7 +67,7 @@ impl<'m> Measures<'_, 'm> {
         for (value, touches) in self.touches(order, &index) {
             if let Some((&first, &last)) = touches.first().zip(touches.last()) {
                 let is_near = (last - first) as usize <= MOST_CACHE_STEPS;
-                if is_near && is_cache(value) || self.graph.opset() < opset_to_copy(value.ty()) {
+                if is_near && is_cache(value) || Target::of(self.graph).copier(value).is_none() {
                     glue_until[first as usize] = last.max(glue_until[first as usize]);
                 }
                 items.push(self.item(value, touches));

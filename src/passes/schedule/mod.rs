@@ -1,6 +1,7 @@
 //! The `schedule` pass: orders each graph by its constraints, then its priorities, then its memory peak.
 
 use super::context::{Context, Log};
+use super::pass::{PassInfo, Phase};
 use crate::analysis::aliases::{self, Setting};
 use crate::analysis::liveness::Liveness;
 use crate::analysis::sizes::Sizes;
@@ -10,9 +11,14 @@ use crate::error::Result;
 use crate::ir::{Graph, GraphId, Node, NodeId, Op};
 use crate::solve::order::{self, Lists, Solution};
 
-const PASS: &str = "schedule";
+const NAME: &str = "schedule";
 
-pub(super) fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
+pub(super) const PASS: PassInfo = PassInfo {
+    steps: &[(Phase::Arrange, run)],
+    ..PassInfo::new(NAME, "Orders the nodes for the lowest memory peak")
+};
+
+fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     let graphs = editor.model().main().with_subgraphs().into_iter().rev();
     let graphs: Vec<GraphId> = graphs.filter(|&graph| has_choice(graph)).map(Graph::id).collect();
     if graphs.is_empty() {
@@ -42,7 +48,7 @@ fn best_order(graph: Graph, sizes: &Sizes, will_alias: bool, log: &mut Log) -> O
         aliases::expected(nodes.iter().filter(|_| will_alias).flat_map(|node| node.subgraphs()), sizes);
     let setting = Setting { sizes, inner: &|node| inner.get(&node.id()).copied() };
     let mut problem = aliases::demand(graph, will_alias, setting);
-    if nodes.iter().any(|node| node.annotations().excludes(PASS)) {
+    if nodes.iter().any(|node| node.annotations().excludes(NAME)) {
         problem.after = pinning_excluded(&nodes, &problem.after);
     }
     let Solution { plain, better } = order::solve(&problem);
@@ -74,7 +80,7 @@ fn best_order(graph: Graph, sizes: &Sizes, will_alias: bool, log: &mut Log) -> O
 fn pinning_excluded(nodes: &[Node], after: &Lists) -> Lists {
     let (mut pinned, mut last_excluded) = (Lists::default(), None);
     for (number, node) in (0..).zip(nodes) {
-        let is_excluded = node.annotations().excludes(PASS);
+        let is_excluded = node.annotations().excludes(NAME);
         let passed = (last_excluded.unwrap_or(0)..number).take_while(|_| is_excluded);
         pinned.push_set(after[number].iter().copied().chain(last_excluded).chain(passed));
         last_excluded = is_excluded.then_some(number).or(last_excluded);

@@ -16,7 +16,9 @@ mod sketch;
 mod trial;
 
 use super::context::Context;
+use super::pass::{PassInfo, Phase};
 use crate::analysis::sizes::Sizes;
+use crate::edit::Editor;
 use crate::error::{Error, Result};
 use crate::ir::{Model, Node};
 use crate::options::MemoryBudget;
@@ -32,9 +34,15 @@ const MOST_CORRECTIONS: usize = 5;
 /// How many of the lowest estimates are tried when the least arena is sought.
 const FINALISTS: usize = 3;
 
-/// `finish` runs the later passes on a trial copy, so that its plan is the one that the user would get.
-pub(super) fn run(model: &mut Model, cx: &mut Context, finish: Finish) -> Result<()> {
+pub(super) const PASS: PassInfo = PassInfo {
+    steps: &[(Phase::Tile, run)],
+    needed_for: |options| options.memory_budget.map(|_| "a memory budget"),
+    ..PassInfo::new("tile", "Splits work until the model fits its memory budget")
+};
+
+fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     let Some(budget) = cx.options.memory_budget else { return Ok(()) };
+    let (model, finish): (&Model, Finish) = (editor.model(), &cx.finisher());
     let sizes = Sizes::bounded(model);
     require_bounds(model, &sizes)?;
     let whole = Trial::unsplit(model, finish)?;
@@ -73,7 +81,7 @@ pub(super) fn run(model: &mut Model, cx: &mut Context, finish: Finish) -> Result
         size(before),
         100.0 * extra
     ));
-    *model = best.model;
+    editor.adopt(best.model);
     Ok(())
 }
 
