@@ -41,14 +41,20 @@ fn count(ty: &Type) -> Option<u64> {
 
 fn computed(info: &OpInfo, call: &Call, types: &[Type]) -> Option<Vec<Contents>> {
     let is_small = |facts: &&Facts| facts.constant().is_some_and(|tensor| tensor.count() <= LARGEST_OPERAND);
-    let kernel = info.kernel.filter(|_| call.inputs.iter().flatten().all(is_small))?;
+    let kernel = info.kernel?;
+    if !call.inputs.iter().flatten().all(is_small) {
+        return None;
+    }
     let results = kernels::run(kernel, call, types, u64::MAX)?;
     // A last bit that runtimes may round otherwise is no fact.
     super::runtimes_agree_on(call, &results).then(|| results.into_iter().map(Contents::Constant).collect())
 }
 
 fn followed(info: &OpInfo, call: &Call, types: &[Type]) -> Option<Vec<Contents>> {
-    let follow = info.propagation.filter(|_| types.iter().all(|ty| ty.element().is_some_and(is_exact)))?;
+    let follow = info.propagation?;
+    if !types.iter().all(|ty| ty.element().is_some_and(is_exact)) {
+        return None;
+    }
     let wanted: Vec<Wanted> = types.iter().map(Wanted::of).collect::<Option<_>>()?;
     let outputs = match follow {
         Propagation::Moves(slots) => moved(info.kernel?, slots, call, &wanted)?,

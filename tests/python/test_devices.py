@@ -6,7 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import COMMAND, assert_same, onnxprep, parse, rewrite, run
+from support import COMMAND, assert_same, onnxprep, operators, parse, rewrite, run
 
 import onnx
 
@@ -183,3 +183,16 @@ def test_device_memory_holds_for_the_plan(tmp_path):
     failed = onnxprep(tmp_path / "in.onnx", tmp_path / "no.onnx", *options, "--device-memory=96KiB", status=1)
     assert "Give more `--devices`" in failed.stderr
     assert not (tmp_path / "no.onnx").exists()
+
+
+def test_a_copy_of_four_bit_codes_runs_on_a_stock_runtime(tmp_path):
+    model = parse(
+        """g (float[4] x) => (float[4] y) <float step = {0.5}> {
+            [first] codes = QuantizeLinear<output_dtype = 22>(x, step)
+            [second] y = DequantizeLinear(codes, step) }""",
+        opset=21,
+    )
+    (tmp_path / "p.json").write_text('{"first": 0, "*": 1}')
+    result = rewrite(model, tmp_path, "--placement", tmp_path / "p.json")
+    assert "DeviceCopy_1" in operators(result)
+    assert run(result, {"x": np.float32([-9, -1, 0.6, 9])})["y"].tolist() == [-4, -1, 0.5, 3.5]

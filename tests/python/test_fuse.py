@@ -25,6 +25,18 @@ def test_large_shared_weights_are_scaled_only_if_all_readers_agree(second, left,
     assert_same(run(model, feeds), run(result, feeds))
 
 
+@pytest.mark.parametrize("use", ["Transpose(w)", "Neg(w)", "Reshape(w, rows)", "Mul(w, two)"])
+def test_a_tied_weight_is_stored_once(use, tmp_path):
+    model = parse(f"""g (int64[3] ids) => (float[?,?] y) <int64[2] rows = {{256, -1}}, float two = {{2}}> {{
+        words = Gather(w, ids)  active = Tanh(words)  head = {use}  y = MatMul(active, head)
+    }}""")
+    model.graph.initializer.append(numpy_helper.from_array(RANDOM.random((256, 256), np.float32), "w"))
+    result = rewrite(model, tmp_path, "--standard")
+    assert result.stat().st_size < 1.01 * model.ByteSize()
+    feeds = {"ids": np.array([0, 7, 255])}
+    assert_same(run(model, feeds), run(result, feeds))
+
+
 @pytest.mark.parametrize(("size", "lengths"), [("7", [7]), ("N", [1, 2, 4, 7, 12])])
 def test_two_slices_take_what_their_merger_takes(size, lengths, tmp_path):
     limits = [-(2**63), -9, -3, -1, 0, 1, 2, 5, 9, 2**63 - 1]

@@ -116,6 +116,50 @@ fn a_wrong_option_is_answered_with_the_models_own_names() {
 }
 
 #[test]
+fn a_rule_to_skip_must_exist() {
+    let cases = [
+        ("--skip fuse/gem", r#"the pass "fuse" has no rule "gem"; its rules are gelu, "#),
+        ("--skip schedule/order", r#"the pass "schedule" can only be skipped whole"#),
+        ("--passes fuse/gemm", "invalid value 'fuse/gemm'"),
+    ];
+    for (options, message) in cases {
+        let ran = run(&folder_with(MODEL), &format!("in.onnxtxt out.onnx {options}"));
+        assert!(ran.status != 0 && ran.stderr.contains(message), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_placeholder_can_be_fixed_or_bounded_by_its_name() {
+    let folder = folder_with("g (float[None,4] x, float[None,4] z) => (float[?,4] y) { y = Add(x, z) }");
+    assert_eq!(run(&folder, "in.onnxtxt out.onnxtxt --dim None=3").status, 0);
+    let text = fs::read_to_string(folder.path().join("out.onnxtxt")).unwrap();
+    assert!(text.contains("g (float[3,4] x, float[3,4] z) => (float[3,4] y)"), "{text}");
+    let ran = run(&folder, "plan in.onnxtxt -o plan.json --max-dim None=8");
+    assert_eq!(ran.status, 0, "{}", ran.stderr);
+}
+
+#[test]
+fn a_shape_with_which_the_model_never_runs_is_refused() {
+    let folder = folder_with(
+        "g (float[N] x) => (float[2,?] y) <int64[2] halves = {2, -1}> { y = Reshape(x, halves) }",
+    );
+    let ran = run(&folder, "in.onnxtxt out.onnx --dim N=5");
+    assert!(ran.status == 1 && ran.stderr.contains("the model can never run"), "{}", ran.stderr);
+    assert_eq!(run(&folder, "in.onnxtxt out.onnx --dim N=6").status, 0);
+}
+
+#[test]
+fn a_function_is_not_inlined_into_an_identity_that_the_opset_lacks() {
+    let folder = folder_with(
+        r#"<ir_version: 8, opset_import: ["": 13, "my": 1]>
+        g (float[2] x) => (seq(float[2]) y, seq(float[2]) z) { y, z = my.Twice(x) }
+        <domain: "my", opset_import: ["": 13]> Twice (a) => (b, b) { b = SequenceConstruct(a) }"#,
+    );
+    let ran = run(&folder, "in.onnxtxt out.onnx --inline-functions");
+    assert!(ran.status == 1 && ran.stderr.contains("would need an Identity"), "{}", ran.stderr);
+}
+
+#[test]
 fn a_size_that_contradicts_a_default_is_refused() {
     let folder =
         folder_with("g (float[N] x, float[N] w) => (float[N] y) <float[2] w = {1, 1}> { y = Add(x, w) }");

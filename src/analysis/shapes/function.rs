@@ -34,11 +34,14 @@ impl Frame {
 
     /// The operator and attributes of a node that refers to attributes of the call.
     pub fn resolve(&self, node: Node) -> Option<(Op, Attributes)> {
-        let foreign = node.foreign().filter(|_| self.is_call() && node.attributes().refer_to_caller())?;
+        if !self.is_call() || !node.attributes().refer_to_caller() {
+            return None;
+        }
+        let foreign = node.foreign()?;
         let attributes = node.attributes().resolved(&self.arguments);
         let is_standard =
             foreign.domain.is_empty() && node.callee().is_none() && !attributes.refer_to_caller();
-        let op = Op::resolve(foreign.name.as_bytes(), node.opset()).filter(|_| is_standard);
+        let op = if is_standard { Op::resolve(foreign.name.as_bytes(), node.opset()) } else { None };
         Some((op.unwrap_or(Op::Other), attributes))
     }
 }

@@ -72,7 +72,9 @@ pub(crate) fn input_facts(input: Value) -> Facts {
         (&mut ty, declared)
     {
         for ((axis, size), dim) in (0..).zip(shape).zip(dims) {
-            if let Some(label) = dim.size.label().filter(|_| size.is_unknown()) {
+            if size.is_unknown()
+                && let Some(label) = dim.size.label()
+            {
                 *size = Symbol::Namesake(label.clone(), input.id(), axis).into();
             }
         }

@@ -97,7 +97,7 @@ impl<'s> Walk<'s> {
                 self.enter_blindly(node);
                 let passed = node.inputs().map(|input| input.filter(|&input| !self.frame.omits(input)));
                 let inputs = passed.map(|input| input.map(|input| self.facts(input))).collect();
-                let foreign = node.foreign().filter(|_| is_opaque);
+                let foreign = if is_opaque { node.foreign() } else { None };
                 let call = Call { op, foreign, attributes, inputs, ..Call::of(node) };
                 let mut outputs = ops::infer(&call).unwrap_or_default();
                 if let Some(strict) = self.strict {

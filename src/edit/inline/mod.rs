@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use super::{Editor, infer_types};
 use crate::error::{Error, Result};
 use crate::ir::{
-    Attribute, Attributes, Def, GraphId, Model, NamedAttribute, Node, NodeId, NodeSpec, Op, Text, Value,
-    ValueId, Why,
+    Attribute, Attributes, Def, GraphId, Model, NamedAttribute, Node, NodeId, NodeSpec, Op, Text, Type,
+    Value, ValueId, Why,
 };
+use crate::ops::Target;
 
 impl Model {
     /// Inlines every call, in subgraphs too, and removes the functions.
@@ -53,8 +54,11 @@ impl Editor<'_> {
         {
             if inner.producer().is_some() && !values.contains_key(&inner.id()) {
                 values.insert(inner.id(), Some(outer.id()));
-            } else {
+            } else if *outer.ty() == Type::Unknown || Target::of(call.graph()).takes(Op::Identity, outer) {
                 indirect.push((inner.id(), outer.id()));
+            } else {
+                let cause = format!("inlined, {outer} would need an Identity, which does not take its type");
+                return Err(Error::unmet(call.location(), cause));
             }
         }
         let stem = if call.name().is_empty() { call.op_type() } else { call.name().clone() };

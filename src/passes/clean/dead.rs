@@ -160,8 +160,8 @@ fn functions(editor: &mut Editor, graph: GraphId, log: &mut Log) {
     while let Some(caller) = pending.pop() {
         for node in caller.nodes() {
             pending.extend(node.subgraphs());
-            if let Some(callee) =
-                node.callee().filter(|_| node.foreign().is_some_and(|name| uncalled.remove(name)))
+            if let Some(callee) = node.callee()
+                && node.foreign().is_some_and(|name| uncalled.remove(name))
             {
                 pending.extend(callee.defaults.graphs().chain([callee.body]).map(|body| model.graph(body)));
             }

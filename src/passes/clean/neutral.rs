@@ -1,7 +1,7 @@
 //! Removes arithmetic with a neutral operand, choices that are none, and needless broadcasts.
 
-use crate::analysis::filled::is_filled_with;
-use crate::edit::Patch;
+use crate::analysis::filled::{filler, is_filled_with};
+use crate::edit::{Patch, Wire};
 use crate::ir::{Dim, Node, Op, Use, Value};
 use crate::ops;
 use crate::passes::rules::{Action, Rule, Site};
@@ -36,8 +36,8 @@ pub(super) const RULES: &[Rule] = &[
     },
     Rule {
         name: "implied-expand",
-        summary: "An `Expand` goes if each of its readers would broadcast the input anyway",
-        action: Action::Exact(&[Op::Expand], implied_expand),
+        summary: "An `Expand` or a `ConstantOfShape` goes if each of its readers would broadcast anyway",
+        action: Action::Exact(&[Op::Expand, Op::ConstantOfShape], implied_expand),
     },
 ];
 
@@ -75,8 +75,10 @@ fn no_choice(site: &Site) -> Option<Patch> {
 
 fn implied_expand(site: &Site) -> Option<Patch> {
     const MOST_READERS: usize = 16;
-    let (small, expanded) = (site.node.input(0)?, site.node.output(0)?);
-    let (own, full) = (small.shape()?, expanded.shape()?);
+    let (input, expanded) = (site.node.input(0)?, site.node.output(0)?);
+    let is_fill = site.node.op() == Op::ConstantOfShape;
+    let own = if is_fill { &[] } else { input.shape()? };
+    let full = expanded.shape()?;
     if expanded.is_output() || expanded.uses().len() > MOST_READERS {
         return None;
     }
@@ -91,16 +93,21 @@ fn implied_expand(site: &Site) -> Option<Patch> {
         };
         ops::broadcasts(reader.op()) && full.iter().rev().enumerate().all(is_given)
     };
-    expanded.readers().all(restores).then(|| {
-        let mut patch = Patch::new(site.node.graph());
-        for &place in expanded.uses() {
-            if let Use::Input(reader, slot) = place {
-                patch.reconnect(small, site.node.model().node(reader), slot as usize);
-            }
+    if !expanded.readers().all(restores) {
+        return None;
+    }
+    let mut patch = Patch::replacing(site.node);
+    let small = if is_fill { patch.add_constant(filler(expanded)?) } else { Wire::from(input) };
+    for &place in expanded.uses() {
+        if let Use::Input(reader, slot) = place {
+            patch.reconnect(small, site.node.model().node(reader), slot as usize);
         }
-        patch.replace(site.node);
-        patch
-    })
+    }
+    // Runtimes have other formulas for a single exponent.
+    if expanded.readers().any(|reader| reader.op() == Op::Pow) {
+        patch.change_rounding();
+    }
+    Some(patch)
 }
 
 /// Whether broadcasting `value` with `other` provably leaves its shape as it is.

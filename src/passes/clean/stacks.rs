@@ -32,7 +32,10 @@ struct Stack<'m> {
 
 impl<'m> Stack<'m> {
     fn of_sequence(concat: Node<'m>) -> Option<Self> {
-        let split = fed_by(concat, 0, Op::SplitToSequence).filter(|_| Call::of(concat).flag("new_axis"))?;
+        if !Call::of(concat).flag("new_axis") {
+            return None;
+        }
+        let split = fed_by(concat, 0, Op::SplitToSequence)?;
         let call = Call::of(split);
         let (whole, keeps_axis) = (split.input(0)?, call.int("keepdims", 1) != 0);
         // Stacking fails unless all parts are as long as the first.

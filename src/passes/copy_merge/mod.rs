@@ -61,8 +61,10 @@ fn common_producer(copy: Node) -> Option<Bond> {
 
 /// Only for single copies. The results of a subgraph are read by its holder, after all its nodes.
 fn first_reader(copy: Node) -> Option<Bond> {
-    let output = copy.output(0).filter(|_| copy.outputs().len() == 1)?;
-    let first = output.readers().min_by_key(|reader| reader.position());
+    if copy.outputs().len() != 1 {
+        return None;
+    }
+    let first = copy.output(0)?.readers().min_by_key(|reader| reader.position());
     Some(Bond::Node(first.or(copy.graph().holder())?.id()))
 }
 

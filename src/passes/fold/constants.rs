@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 
+use crate::analysis::filled::filler;
 use crate::edit::Patch;
 use crate::ir::{Attributes, Bounds, ElementType, Facts, Node, Notes, Op, Tensor, Text, Value};
 use crate::ops;
@@ -25,7 +26,7 @@ pub(super) const RULES: &[Rule] = &[
     },
     Rule {
         name: "fill",
-        summary: "Elementwise work on a `ConstantOfShape` and scalars is done on its one value",
+        summary: "Elementwise work on scalars and a `ConstantOfShape`, or an expanded weight, is done before broadcasting",
         action: Action::Exact(&[], fill),
     },
 ];
@@ -98,8 +99,8 @@ fn fill(site: &Site) -> Option<Patch> {
     let node = site.node;
     let mut tensors =
         node.inputs().flatten().filter(|&input| !is_fixed_weight(input) || input.rank() != Some(0));
-    let filler =
-        tensors.next()?.produced_by(Op::ConstantOfShape).filter(|filler| filler.graph() == node.graph())?;
+    let spreader = tensors.next()?.producer().filter(|spreader| spreader.graph() == node.graph())?;
+    let pattern = spread_by(spreader)?;
     if tensors.next().is_some()
         || !ops::is_elementwise(node.op())
         || !ops::is_pure(node)
@@ -108,28 +109,39 @@ fn fill(site: &Site) -> Option<Patch> {
         return None;
     }
     require_weights_stay_narrow(site)?;
-    let value = filler.attributes().tensor("value").cloned().unwrap_or_else(|| Tensor::scalar(0f32));
-    let value = Facts::from(value.reshaped(&[1])?);
+    let operand = Facts::from(pattern);
     let mut call = site.call();
-    let slot = node.inputs().position(|input| input == filler.output(0))?;
-    call.inputs[slot] = Some(&value);
-    let result = ops::evaluate(&call, LARGEST_NEW_WEIGHT)?.pop()?;
+    let slot = node.inputs().position(|input| input == spreader.output(0))?;
     // The second input of a `CastLike` lends only its type.
-    if result.dims() != [1] {
+    if slot > 0 && !ops::broadcasts(node.op()) {
         return None;
     }
-    let mut patch = Patch::replacing(node);
+    call.inputs[slot] = Some(&operand);
+    let result = ops::evaluate(&call, MOST_COPIED_BYTES)?.pop()?;
+    let mut patch = site.replacing(&[node, spreader]);
     if !ops::runtimes_agree_on(&call, std::slice::from_ref(&result)) {
         patch.change_rounding();
     }
-    patch.replace(filler);
-    let filled = patch.add(
-        Op::ConstantOfShape,
-        [filler.input(0)?.into()],
-        Attributes::default().with("value", result),
-    );
-    patch.redirect(node.output(0)?, filled);
-    Some(patch)
+    let filled = if spreader.op() == Op::Expand {
+        let result = patch.add_constant(result);
+        patch.add(Op::Expand, [result, spreader.input(1)?.into()], Attributes::default())
+    } else {
+        let attributes = Attributes::default().with("value", result);
+        patch.add(Op::ConstantOfShape, [spreader.input(0)?.into()], attributes)
+    };
+    site.giving(patch, filled)
+}
+
+/// The small tensor that a `ConstantOfShape` or an `Expand` broadcasts.
+fn spread_by(node: Node) -> Option<Tensor> {
+    match node.op() {
+        Op::ConstantOfShape => filler(node.output(0)?)?.reshaped(&[1]),
+        Op::Expand if is_fixed_weight(node.input(0)?) => {
+            let weight = node.input(0)?.constant()?;
+            (weight.byte_size() <= MOST_COPIED_BYTES).then(|| weight.clone())
+        }
+        _ => None,
+    }
 }
 
 fn is_fixed_weight(value: Value) -> bool {

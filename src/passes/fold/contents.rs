@@ -82,10 +82,14 @@ fn shortest_route(node: Node<'_>) -> Option<Route<'_>> {
         let removed = freed_nodes(node, Some(route.source));
         let saved = removed.len().checked_sub(added)?;
         // A tensor that is made only to be measured is worth as many small nodes.
-        let makes_data = |&id: &NodeId| node.model().node(id).output(0).is_some_and(|it| it.rank() > Some(1));
+        let makes_data = |&id: &NodeId| node.model().node(id).output(0).is_some_and(is_data);
         (saved > 0 || removed.iter().any(makes_data)).then_some((std::cmp::Reverse(saved), route))
     });
     routes.min_by_key(|(saved, _)| *saved).map(|(_, route)| route)
+}
+
+fn is_data(value: Value) -> bool {
+    value.rank() > Some(1) && value.facts().contents == Contents::Unknown
 }
 
 fn follow(route: Route, node: Node) -> Option<Patch> {
@@ -152,7 +156,10 @@ fn ancestors(node: Node<'_>) -> impl Iterator<Item = Value<'_>> {
     loop {
         let inputs = reader.into_iter().flat_map(|reader| reader.inputs().take(SEARCH_WIDTH).flatten());
         found.extend(inputs.filter(|input| input.constant().is_none()).map(Value::id));
-        let Some(&next) = found.get_index(visited).filter(|_| found.len() < SEARCH_WIDTH) else { break };
+        if found.len() >= SEARCH_WIDTH {
+            break;
+        }
+        let Some(&next) = found.get_index(visited) else { break };
         // Reaching past a node with annotations could cross to another device.
         reader = node
             .model()
@@ -169,7 +176,9 @@ fn freed_nodes(node: Node, kept: Option<Value>) -> Vec<NodeId> {
     let mut lost_uses: FxHashMap<ValueId, usize> = FxHashMap::default();
     let mut dying: Vec<NodeId> = vec![node.id()];
     let mut visited = 0;
-    while let Some(&next) = dying.get(visited).filter(|_| visited < SEARCH_WIDTH) {
+    while visited < SEARCH_WIDTH
+        && let Some(&next) = dying.get(visited)
+    {
         for input in node.model().node(next).inputs().take(SEARCH_WIDTH).flatten() {
             let lost = lost_uses.entry(input.id()).or_default();
             *lost += 1;

@@ -2,8 +2,8 @@
 
 use crate::edit::Patch;
 use crate::ir::{Attributes, ElementType, Node, Op, Tensor, Value};
+use crate::ops;
 use crate::ops::forms::{Clip, Form};
-use crate::ops::{self};
 use crate::passes::rules::neighbours::{fed_by, feeder, with_number};
 use crate::passes::rules::{Action, Rule, Site};
 

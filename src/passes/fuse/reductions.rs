@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 use crate::edit::Patch;
 use crate::ir::Op;
+use crate::ops;
 use crate::ops::forms::{Form, Reduce};
-use crate::ops::{self};
 use crate::passes::rules::formulas::X;
 use crate::passes::rules::neighbours::feeder;
 use crate::passes::rules::pattern::{Capture, Pattern, reduce_sum_square, sqrt};

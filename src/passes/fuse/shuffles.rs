@@ -13,7 +13,7 @@
 use std::ops::Range;
 
 use crate::edit::{Patch, Wire};
-use crate::ir::{Dim, Op};
+use crate::ir::{Dim, Node, Op, Value};
 use crate::ops::Call;
 use crate::passes::rules::moves::{Move, RESHAPING, inverse, permuted};
 use crate::passes::rules::neighbours::feeder;
@@ -117,7 +117,13 @@ fn shorten(site: &Site) -> Option<Patch> {
     });
     let ways = transpose_first.into_iter().chain(reshape_first);
     let moves = ways.min_by_key(|moves| moves[0].node_count() + moves[1].node_count())?;
-    let mut patch = site.fusing(&[chain[2], chain[1], chain[0]])?;
+    let is_private = |node: &&Node| node.output(0).and_then(Value::sole_reader).is_some();
+    let freed = 1 + [chain[1], chain[0]].iter().take_while(is_private).count();
+    site.require(
+        moves[0].node_count() + moves[1].node_count() < freed,
+        "the moves before it are needed elsewhere",
+    )?;
+    let mut patch = site.replacing(&[chain[2], chain[1], chain[0]]);
     let result = moves.iter().fold(Wire::from(x), |data, step| step.emit(&mut patch, data));
     site.giving(patch, result)
 }

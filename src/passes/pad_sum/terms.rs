@@ -31,12 +31,12 @@ impl<'m> Sum<'m> {
         let mut sum = Sum { nodes: vec![root], terms: Vec::new() };
         let mut pending: Vec<Value> = root.inputs().flatten().rev().collect();
         while let Some(value) = pending.pop() {
-            match value.producer().filter(|_| is_inner(value)) {
-                Some(node) => {
+            match value.producer() {
+                Some(node) if is_inner(value) => {
                     sum.nodes.push(node);
                     pending.extend(node.inputs().flatten().rev());
                 }
-                None => sum.terms.push(value),
+                _ => sum.terms.push(value),
             }
         }
         Some(sum)

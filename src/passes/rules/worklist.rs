@@ -9,14 +9,15 @@ use crate::passes::context::Log;
 
 /// A sweep finishes all that flows forwards, so real models need three or four.
 const MOST_SWEEPS: usize = 64;
-/// Stops rules that undo each other. No sound chain of rewrites at one node is this long.
-const MOST_REWRITES_AT_A_NODE: usize = 100_000;
+/// Stops rules that undo each other. Real models need one or two, and the model is right after each.
+const MOST_REWRITES_PER_NODE: usize = 16;
 
 type PassRule = (&'static str, &'static Rule);
 
 /// Applies the rules, each with the name of its pass, until nothing changes.
 pub(crate) fn run(editor: &mut Editor, rules: &[PassRule], log: &mut Log) {
-    let mut worklist = Worklist { rules, by_op: FxHashMap::default(), editor, log };
+    let fuel = MOST_REWRITES_PER_NODE * (editor.model().all_nodes().count() + 100);
+    let mut worklist = Worklist { rules, by_op: FxHashMap::default(), fuel, editor, log };
     for _ in 0..if rules.is_empty() { 0 } else { MOST_SWEEPS } {
         let (made_before, first_remark) = (worklist.log.made_count(), worklist.log.remarks.len());
         worklist.editor.forget_steps();
@@ -24,17 +25,22 @@ pub(crate) fn run(editor: &mut Editor, rules: &[PassRule], log: &mut Log) {
             worklist.sweep(root);
         }
         if worklist.log.made_count() == made_before {
-            return;
+            break;
         }
         // A refusal that still holds comes again in the next sweep.
         let latest = worklist.log.remarks.split_off(first_remark);
         worklist.log.remarks.extend(latest.into_iter().filter(|remark| remark.refusal.is_none()));
+    }
+    if worklist.fuel == 0 {
+        log.notes.push("Simplifying stopped early, because some rules kept undoing each other.".into());
     }
 }
 
 struct Worklist<'a, 'm> {
     rules: &'a [PassRule],
     by_op: FxHashMap<Op, Vec<PassRule>>,
+    /// How many more rewrites at nodes may be made.
+    fuel: usize,
     editor: &'a mut Editor<'m>,
     log: &'a mut Log,
 }
@@ -45,8 +51,7 @@ impl Worklist<'_, '_> {
     fn sweep(&mut self, graph: GraphId) {
         for start in self.editor.model().graph(graph).node_ids() {
             let mut pending = vec![start];
-            for _ in 0..MOST_REWRITES_AT_A_NODE {
-                let Some(node) = pending.pop() else { break };
+            while let Some(node) = pending.pop() {
                 if self.editor.model().has_node(node) {
                     pending.extend(self.visit(node).into_iter().rev());
                 }
@@ -76,7 +81,10 @@ impl Worklist<'_, '_> {
             .or_insert_with(|| self.rules.iter().filter(applies).copied().collect())
             .len();
         for index in 0..count {
-            if let Some(made) = self.attempt(self.by_op[&op][index], id) {
+            if self.fuel > 0
+                && let Some(made) = self.attempt(self.by_op[&op][index], id)
+            {
+                self.fuel -= 1;
                 return made;
             }
         }

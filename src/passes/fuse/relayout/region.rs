@@ -55,7 +55,9 @@ impl<'m> Region<'m> {
         let mut region = Region { seed, layout, nodes: IndexMap::default() };
         let (mut total, mut best) = (Cost::default(), None);
         let (mut pending, mut seen) = (VecDeque::from([start]), FxHashSet::default());
-        while let Some(value) = pending.pop_front().filter(|_| region.nodes.len() < MOST_NODES) {
+        while region.nodes.len() < MOST_NODES
+            && let Some(value) = pending.pop_front()
+        {
             if value.uses().len() > MOST_READERS || value.constant().is_some() {
                 continue;
             }
@@ -84,7 +86,10 @@ impl<'m> Region<'m> {
 
     /// Takes the node in if it can, and gives what that adds to the cost.
     fn add(&mut self, node: Node<'m>) -> Option<Cost> {
-        let relaid = Relaid::of(node, &self.layout).filter(|_| self.may_change(node))?;
+        if !self.may_change(node) {
+            return None;
+        }
+        let relaid = Relaid::of(node, &self.layout)?;
         let mut values: Vec<Value> = relaid.data().chain(node.outputs().flatten()).collect();
         values.sort_by_key(|value| value.id());
         values.dedup();
