@@ -5,7 +5,7 @@ use super::pass::{PassInfo, Phase};
 use crate::analysis::guardedness::Hidden;
 use crate::edit::Editor;
 use crate::error::Result;
-use crate::ir::{DeclaredKind, DeclaredSize, DeclaredType, Op, Type, Value};
+use crate::ir::{DeclaredDim, DeclaredKind, DeclaredSize, DeclaredType, Dim, Op, Type, Value};
 use crate::ops::Target;
 
 pub(super) const PASS: PassInfo = PassInfo {
@@ -17,9 +17,10 @@ fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     if cx.is_trial {
         return Ok(());
     }
-    // tract takes a name for a size of its own, and then refuses the numbers that its user gives for the inputs.
-    let names_dims = !cx.options.standard;
     let model = editor.model();
+    // tract takes a name for a size of its own, and then refuses the numbers that its user gives for the inputs.
+    // But ONNX Runtime fuses by the names that a file has, so those must stay.
+    let names_dims = !cx.options.standard || model.main().values().any(is_stated_by_name);
     let mut hidden = Hidden::for_disputes(model);
     hidden.add_failures(model, model);
     let target = Target::of(model.main());
@@ -40,6 +41,18 @@ fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether the file gives an inner value the name of an input's dimension.
+fn is_stated_by_name(value: Value) -> bool {
+    let stated = value.declared().and_then(|declared| declared.ty.as_ref()).map(|ty| &ty.kind);
+    let (Some(DeclaredKind::Tensor { shape: Some(stated), .. }), Some(shape)) = (stated, value.shape())
+    else {
+        return false;
+    };
+    let agrees =
+        |(stated, size): (&DeclaredDim, &Dim)| size.name().is_some() && stated.size.symbol() == size.name();
+    value.producer().is_some() && !value.is_output() && stated.iter().zip(shape).any(agrees)
 }
 
 /// The type to state, or `None` to leave the value's declaration alone.
