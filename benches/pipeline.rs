@@ -1,9 +1,11 @@
 //! Times lifting, each pass, planning and lowering on 10,000 and 100,000 nodes: `cargo bench`.
 
-use std::fmt::Write;
-
 use divan::Bencher;
 use onnxprep::{MemoryBudget, Model, RewriteOptions};
+
+/// Reports the most memory that each benchmark holds.
+#[global_allocator]
+static ALLOCATOR: divan::AllocProfiler = divan::AllocProfiler::system();
 
 const SIZES: [usize; 2] = [10_000, 100_000];
 
@@ -33,11 +35,42 @@ fn model(nodes: usize) -> Model {
         <float[2,1] w = {{0.5, -1}}, float[1] bias = {{0.25}}, int64[1] first = {{0}}, int64[1] rest = {{-1}},
          int64[4] after = {{0, 0, 0, 1}}, int64[4] before = {{0, 1, 0, 0}}> {{"#
     );
-    for block in 1..=blocks {
-        write!(text, "{}", BLOCK.replace('$', &block.to_string()).replace('@', &(block - 1).to_string()))
-            .unwrap();
-    }
+    append_blocks(&mut text, BLOCK, blocks);
     Model::parse(&(text + "\n}")).unwrap()
+}
+
+/// A residual block with a wide middle, as its input's shape, its weights and its nodes.
+const WIDE_BLOCKS: [(&str, [&str; 3]); 2] = [
+    (
+        "mlp",
+        [
+            "1,256,4",
+            "float[4,32] up, float[32,4] down",
+            "a$ = MatMul(x@, up) b$ = Relu(a$) c$ = MatMul(b$, down)",
+        ],
+    ),
+    (
+        "conv",
+        [
+            "1,4,64,64",
+            "float[32,4,3,3] up, float[4,32,3,3] down",
+            "a$ = Conv<pads = [1,1,1,1]>(x@, up) b$ = Relu(a$) c$ = Conv<pads = [1,1,1,1]>(b$, down)",
+        ],
+    ),
+];
+
+fn wide_model([shape, weights, block]: [&str; 3], nodes: usize) -> Model {
+    let blocks = nodes / 4;
+    let header = r#"<ir_version: 10, opset_import: ["": 18]>"#;
+    let mut text = format!("{header} blocks (float[{shape}] x0, {weights}) => (float[{shape}] x{blocks}) {{");
+    append_blocks(&mut text, &format!("\n{block} x$ = Add(c$, x@)"), blocks);
+    Model::parse(&(text + "\n}")).unwrap()
+}
+
+fn append_blocks(text: &mut String, block: &str, count: usize) {
+    for number in 1..=count {
+        *text += &block.replace('$', &number.to_string()).replace('@', &(number - 1).to_string());
+    }
 }
 
 fn only(pass: &str) -> RewriteOptions {
@@ -73,6 +106,16 @@ fn pass<const NODES: usize>(bencher: Bencher, name: &str) {
 #[divan::bench(args = SIZES, sample_count = 5)]
 fn all_passes(bencher: Bencher, nodes: usize) {
     time_rewrite(bencher, &model(nodes), &RewriteOptions::default());
+}
+
+/// Every block is over the budget, so all of the model is split.
+#[divan::bench(consts = [2_000, 20_000], args = ["mlp min", "mlp 50%", "conv min", "conv 50%"], sample_count = 1)]
+fn budget<const NODES: usize>(bencher: Bencher, case: &str) {
+    let (kind, budget) = case.split_once(' ').unwrap();
+    let (_, block) = WIDE_BLOCKS.into_iter().find(|block| block.0 == kind).unwrap();
+    let mut options = RewriteOptions::default();
+    options.memory_budget = Some(budget.parse().unwrap());
+    time_rewrite(bencher, &wide_model(block, NODES), &options);
 }
 
 #[divan::bench(args = SIZES, sample_count = 5)]

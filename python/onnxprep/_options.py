@@ -41,6 +41,7 @@ class RewriteOptions(ShapeOptions, total=False):
     device_memory: int | str | None
     pipeline: bool
     memory_budget: int | str | None
+    tiles: Literal["loop", "even-loop", "unrolled"] | None
     external_data: Literal["keep", "always", "never"]
     report: FilePath | None
     explain: bool
@@ -95,7 +96,7 @@ def rewriting(given: Mapping[str, Any], target: FilePath | None) -> dict[str, ob
     return {
         **{name: bool(given.get(name)) for name in switches},
         **{name: _names(given.get(name)) for name in ("keep", "inputs", "outputs")},
-        **{name: _text(given.get(name)) for name in ("device_memory", "memory_budget")},
+        **{name: _text(given.get(name)) for name in ("device_memory", "memory_budget", "tiles")},
         "passes": None if passes is None else _pass_names(passes),
         "skip": _pass_names(given.get("skip")),
         "input_values": [(name, _elements(value)) for name, value in given.get("input_values", {}).items()],

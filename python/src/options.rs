@@ -38,6 +38,7 @@ pub struct Rewriting {
     device_memory: Option<String>,
     pipeline: bool,
     memory_budget: Option<String>,
+    tiles: Option<String>,
     explain: bool,
     check: bool,
     runtime_library: Option<PathBuf>,
@@ -79,6 +80,7 @@ impl Rewriting {
         options.device_memory = self.device_memory.map(size).transpose()?;
         options.pipeline = self.pipeline;
         options.memory_budget = self.memory_budget.map(|text| text.parse()).transpose().map_err(raise)?;
+        options.tiles = self.tiles.map(|text| text.parse()).transpose().map_err(raise)?;
         options.explain = self.explain;
         options.check = self.check;
         options.runtime_library = self.runtime_library;

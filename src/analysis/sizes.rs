@@ -26,12 +26,22 @@ pub(crate) struct Sizes {
 impl Sizes {
     /// True upper bounds, from fixed shapes and the model's `max_dims`. Other values have no size.
     pub fn bounded(model: &Model) -> Self {
-        Self::new(model, false)
+        Self::assuming(model, [])
     }
 
     /// As [`Sizes::bounded`], with a nominal size for each dimension that has no bound.
     pub fn nominal(model: &Model) -> Self {
-        Self::new(model, true)
+        Self::new(model, true, [])
+    }
+
+    /// As [`Sizes::bounded`], if these symbols had these bounds too.
+    pub fn assuming(model: &Model, bounds: impl IntoIterator<Item = (Symbol, i64)>) -> Self {
+        Self::new(model, false, bounds)
+    }
+
+    /// Counts the value as this large, whatever its type.
+    pub fn set_bytes(&mut self, value: ValueId, bytes: u64) {
+        self.choices.insert(value, bytes);
     }
 
     /// Takes the leading dimension of each input that has several to be 1, unless it has a bound.
@@ -41,13 +51,19 @@ impl Sizes {
         self
     }
 
-    fn new(model: &Model, is_nominal: bool) -> Self {
-        let bounds = model.header.assumptions.max_dims.clone();
+    fn new(model: &Model, is_nominal: bool, assumed: impl IntoIterator<Item = (Symbol, i64)>) -> Self {
+        let (mut bounds, mut axes) = (model.header.assumptions.max_dims.clone(), FxHashMap::default());
+        for (symbol, bound) in assumed {
+            match symbol {
+                Symbol::Named(name) => drop(bounds.insert(name, bound as u64)),
+                unnamed => drop(axes.insert(unnamed, bound)),
+            }
+        }
         let mut sizes = Sizes {
             placement: Placement::of(model),
             bounds,
             is_nominal,
-            axes: FxHashMap::default(),
+            axes,
             choices: FxHashMap::default(),
         };
         model.roots().for_each(|graph| sizes.bound_control_flow(graph));

@@ -7,7 +7,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::console::{self, Progress};
 use super::shape_args::ShapeArgs;
 use crate::rewrite::RewriteJob;
-use crate::{Error, ExternalData, MemoryBudget, Model, RewriteOptions, SaveOptions, Summary};
+use crate::{Error, ExternalData, MemoryBudget, Model, RewriteOptions, SaveOptions, Summary, Tiles};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,6 +59,10 @@ pub struct Args {
     /// within 10% more arithmetic
     #[arg(long, value_name = "SIZE|N%|min", help_heading = "Memory")]
     memory_budget: Option<MemoryBudget>,
+    /// Write the pieces as trips of a Loop, as trips of one size, or as copies of the nodes [default:
+    /// copies for fixed sizes, and otherwise whichever serves]
+    #[arg(long, value_name = "loop|even-loop|unrolled", requires = "memory_budget", help_heading = "Memory")]
+    tiles: Option<Tiles>,
 
     /// A JSON object from node-name globs to device numbers. The first match wins
     #[arg(long, value_name = "FILE", help_heading = "Devices")]
@@ -145,6 +149,7 @@ impl Args {
             device_memory: self.device_memory.map(|size| size.as_u64()),
             pipeline: self.pipeline,
             memory_budget: self.memory_budget,
+            tiles: self.tiles,
             check: self.check,
             explain: self.explain,
             ..RewriteOptions::default()

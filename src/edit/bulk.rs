@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::patch::{Source, Wire};
-use super::{Applied, Patch};
-use crate::ir::{NodeId, Text};
+use super::{Applied, NodeRef, Patch};
+use crate::ir::{Annotations, NodeId, NodeSpec, Tensor, Text};
 
 impl Patch {
     /// How many nodes have been added.
@@ -17,6 +17,32 @@ impl Patch {
         for node in self.nodes.iter_mut().skip(first).filter(|node| node.spec.name.is_empty()) {
             node.spec.name = stem.with_suffix(&format!("/{}", node.spec.op.name()));
         }
+    }
+
+    /// Gives these annotations to each new node that has none of its own.
+    pub(crate) fn annotate(&mut self, annotations: &Annotations) {
+        if !annotations.is_empty() {
+            for node in &mut self.nodes {
+                node.spec.annotations.get_or_insert_with(|| Box::new(annotations.clone()));
+            }
+        }
+    }
+
+    /// Adds a node. If there are `constants`, each with its slot, they take the place of all inputs but the first.
+    pub(crate) fn add_with_constants(
+        &mut self,
+        spec: NodeSpec,
+        mut inputs: Vec<Option<Wire>>,
+        constants: Option<Vec<(usize, Tensor)>>,
+    ) -> NodeRef {
+        let Some(constants) = constants else { return self.add_spec(spec, inputs) };
+        inputs.truncate(1);
+        let node = self.add_spec(spec, inputs);
+        for (slot, tensor) in constants {
+            let constant = self.add_constant(tensor);
+            self.connect(constant, node, slot);
+        }
+        node
     }
 
     /// Keeps one of each set of equal constants. Wires from before the call are of no use after it.

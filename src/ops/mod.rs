@@ -27,9 +27,10 @@ pub(crate) use failures::{failure, misleads_onnx};
 pub(crate) use forms::{SliceAxis, SliceRange, Window, WindowAxis, axis_in, flat_pads};
 pub(crate) use rounding::{is_step, runtimes_agree_on, sums};
 pub(crate) use schema::TypeSet;
+pub(crate) use shapes::create::shape_range;
 pub(crate) use target::{Lack, Signature, Target, possible_types};
 
-use crate::ir::{Attributes, Bounds, Facts, NEWEST_OPSET, Node, Op, Tensor, Type};
+use crate::ir::{Attributes, Dim, Facts, NEWEST_OPSET, Node, Op, Tensor, Type};
 use info::{Cost, OpInfo, Purity};
 
 /// Which outputs may share memory with which inputs.
@@ -148,15 +149,14 @@ fn compute_with(op: Op, attributes: &Attributes, operands: &[&Tensor], most_byte
     .pop()
 }
 
-/// The arithmetic of one run within `bounds`: multiplications for convolutions and matrix products,
-/// output elements for other computing operators, and 0 for those that only move data.
-pub(crate) fn cost(call: &Call, outputs: &[&Type], bounds: &Bounds) -> Option<u64> {
-    let arithmetic = match entry(call).cost {
-        Cost::Free => return Some(0),
-        Cost::PerOutput => outputs.first()?.count()?,
-        Cost::Products(products) => products(call, outputs.first()?.count()?)?,
-    };
-    Some(arithmetic.upper_bound(bounds)?.max(0) as u64)
+/// The arithmetic of one run, given the type of the first output: multiplications for convolutions and matrix
+/// products, output elements for other computing operators, and 0 for those that only move data.
+pub(crate) fn arithmetic(call: &Call, output: Option<&Type>) -> Option<Dim> {
+    match entry(call).cost {
+        Cost::Free => Some(0.into()),
+        Cost::PerOutput => output?.count(),
+        Cost::Products(products) => products(call, output?.count()?),
+    }
 }
 
 fn entry(call: &Call) -> OpInfo {

@@ -143,6 +143,17 @@ impl Target {
         (is_open || allowed() == Some(true)).then_some(op)
     }
 
+    pub fn has(&self, op: Op) -> bool {
+        self.schema(op).is_ok()
+    }
+
+    /// Whether the operator takes this type in this input slot.
+    pub fn takes_type(&self, op: Op, slot: usize, ty: &Type) -> bool {
+        let takes =
+            |types| self.schema(op).is_ok_and(|it| self.type_lack(op, it.input(slot), types).is_none());
+        TypeSet::of(ty).is_some_and(takes)
+    }
+
     pub fn has_attribute(&self, op: Op, name: &str) -> bool {
         self.schema(op).is_ok_and(|schema| schema.has_attribute(name))
     }

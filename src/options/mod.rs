@@ -88,6 +88,8 @@ pub struct RewriteOptions {
     pub pipeline: bool,
     /// Splits work until each arena fits.
     pub memory_budget: Option<MemoryBudget>,
+    /// How a memory budget's pieces are written. `None` unrolls fixed sizes, and otherwise takes whichever serves.
+    pub tiles: Option<Tiles>,
     /// Records each rewrite made or refused in the summary's remarks.
     pub explain: bool,
     /// [Verifies](crate::Model::verify) the result on seeded inputs, with ONNX Runtime.
@@ -106,6 +108,34 @@ impl RewriteOptions {
     /// Whether they leave in this rule of a chosen pass.
     pub(crate) fn runs_rule(&self, pass: &str, rule: &str) -> bool {
         !self.skip.iter().any(|name| name.split_once('/') == Some((pass, rule)))
+    }
+}
+
+/// How the pieces of split work are written. It parses from `loop`, `even-loop` or `unrolled`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tiles {
+    /// As the trips of a standard `Loop`.
+    Loop,
+    /// The same, with pieces of one size and no sequences.
+    EvenLoop,
+    /// As copies of the nodes.
+    Unrolled,
+}
+
+impl FromStr for Tiles {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text.trim().to_ascii_lowercase().replace('_', "-").as_str() {
+            "loop" => Ok(Tiles::Loop),
+            "even-loop" => Ok(Tiles::EvenLoop),
+            "unrolled" => Ok(Tiles::Unrolled),
+            _ => {
+                let cause = format!("{text:?} is no way to write tiles; write loop, even-loop or unrolled");
+                Err(Error::invalid(Location::NOWHERE, cause))
+            }
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! The passes, and the pipeline that runs them. No pass imports another.
 
+mod band_order;
 mod clean;
 mod common_subexpressions;
 mod context;

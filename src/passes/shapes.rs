@@ -1,5 +1,6 @@
 //! The `shapes` pass: states what inference found, and drops what the file stated without proof.
 
+use super::band_order;
 use super::context::Context;
 use super::pass::{PassInfo, Phase};
 use crate::analysis::guardedness::Hidden;
@@ -30,12 +31,13 @@ fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     };
     // A function's types differ from call to call, so its body states none.
     for graph in model.main().with_subgraphs().into_iter().map(|graph| graph.id()).collect::<Vec<_>>() {
+        let unsized_values = band_order::best_left_unsized(editor.model().graph(graph));
         for id in editor.model().graph(graph).values().map(Value::id).collect::<Vec<_>>() {
             let value = editor.model().value(id);
             if !may_state(value) {
                 continue;
             }
-            if let Some(ty) = restated(value, names_dims) {
+            if let Some(ty) = restated(value, names_dims, !unsized_values.contains(&id)) {
                 editor.set_declared_type(id, ty);
             }
         }
@@ -56,14 +58,15 @@ fn is_stated_by_name(value: Value) -> bool {
 }
 
 /// The type to state, or `None` to leave the value's declaration alone.
-fn restated(value: Value, names_dims: bool) -> Option<Option<DeclaredType>> {
+fn restated(value: Value, names_dims: bool, states_sizes: bool) -> Option<Option<DeclaredType>> {
     let stated = value.declared().and_then(|declared| declared.ty.as_ref());
     let is_stale = stated.is_some_and(|stated| Type::from_declared(stated).contradicts(value.ty()));
     let Some(producer) = value.producer() else {
         let is_stale_weight = is_stale && value.constant().is_some() && !value.is_output();
         return is_stale_weight.then_some(None);
     };
-    let inferred = value.ty().clone().keeping(|dim| names_dims || dim.known().is_some()).to_declared();
+    let inferred =
+        value.ty().clone().keeping(|dim| states_sizes && (names_dims || dim.known().is_some())).to_declared();
     let is_opaque = producer.op() == Op::Other && producer.callee().is_none();
     match stated {
         Some(stated) if value.is_output() && value.graph().is_main() => {

@@ -11,8 +11,6 @@ mod program;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
-
 pub(crate) use build::ArenaLayout;
 pub(crate) use format::Place;
 pub use format::{Arena, Plan};
@@ -75,12 +73,14 @@ fn is_inexact_view(node: Node, storage: &Storage) -> bool {
     matches!(node.alias(), Some(Alias::View | Alias::SplitView)) && !(storage.is_view(node) && is_fixed())
 }
 
-/// The size that [`Model::plan`] gives each device's arena, or with [`Effort::Quick`] perhaps more.
-pub(crate) fn arena_bytes(model: &Model, effort: Effort) -> Result<BTreeMap<u32, u64>> {
-    Ok(arena_layout(model, effort)?.bytes())
+/// The largest arena that values of these sizes take, or with [`Effort::Quick`] perhaps more.
+pub(crate) fn largest_arena(model: &Model, sizes: &Sizes, effort: Effort) -> Arena {
+    let storage = Storage::of(model.main(), &|node| node.alias(), sizes);
+    let arenas = build::pack_arenas(model, &storage, effort).arenas;
+    arenas.into_iter().max_by_key(|arena| arena.bytes).expect("a plan has an arena for device 0 at least")
 }
 
-/// As [`arena_bytes`], with the offsets that were found, for [`arena_maps`] to show.
+/// The arenas that [`Model::plan`] gives, with the offsets that were found, for [`arena_maps`] to show.
 pub(crate) fn arena_layout(model: &Model, effort: Effort) -> Result<ArenaLayout> {
     let storage = build::storage(model, &|node| node.alias(), &Sizes::bounded(model))?;
     Ok(build::pack_arenas(model, &storage, effort))

@@ -43,6 +43,8 @@ class Stack:
 class Images(Stack):
     """Each layer leaves the stack as it is where the image is too small or too large for it."""
 
+    has_fixed_size = True
+
     def window(self, is_pool):
         kernel = [self.pick([1, 2, 3, 3, 5]) for _ in "hw"]
         strides = [self.pick([1, 1, 2, 3]) for _ in "hw"]
@@ -114,10 +116,11 @@ class Images(Stack):
             self.then(op, scales, mode=self.pick(["nearest", "linear"]))
             return
         nothing = self.constant([], np.float32)
+        by_sizes = [nothing if self.opset < 13 else "", self.constant(self.shape)]
         self.then(
             "Resize",
             nothing,
-            *self.pick([[scales], [nothing if self.opset < 13 else "", self.constant(self.shape)]]),
+            *self.pick([[scales], by_sizes if self.has_fixed_size else [scales]]),
             mode=self.pick(["nearest", "linear", "cubic"]),
             coordinate_transformation_mode=self.pick(["half_pixel", "pytorch_half_pixel", "asymmetric"]),
             nearest_mode=self.pick(["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]),
@@ -147,7 +150,7 @@ class Images(Stack):
         self.shape[2:] = self.shape[2] + top + bottom, self.shape[3] + left + right
 
     def crop(self):
-        starts, ends = [self.between(0, 3) for _ in "hw"], [self.pick([-2, -1, 999]) for _ in "hw"]
+        starts, ends = [self.between(0, 3) for _ in "hw"], [self.pick([-2, -1, 2**40]) for _ in "hw"]
         steps = [self.between(1, 1 + (self.opset >= 10)) for _ in "hw"]
         if min(self.shape[2:]) < 14:
             return
@@ -211,6 +214,24 @@ def image_stack(seed):
             side_outputs.append(stack.same_conv(1))
     stack.x = stack.same_conv(1)
     return stack.model(*side_outputs), {"x": stack.numbers.normal(size=shape).astype(np.float32)}
+
+
+def any_size_stack(seed):
+    """A model of any height and width, and the least size that it is sure to take."""
+    draw = random.Random(seed)
+    shape = draw.choice([1, 1, 2]), 1, draw.randint(17, 30), draw.randint(17, 30)
+    stack = Images(seed, shape, opset=draw.choice([11, 13, 18, 18]))
+    stack.input_shape[2:], stack.has_fixed_size = ["height", "width"], False
+    stack.x, stack.shape[1] = stack.same_conv(12), 12
+    layers = [Images.conv, Images.conv, Images.pool, Images.conv_transpose, Images.resize, Images.blocks]
+    layers += [Images.pad, Images.crop, Images.residual, Images.residual, Images.skip]
+    side_outputs = []
+    for layer in draw.choices(layers, k=draw.randint(1, 4)):
+        layer(stack)
+        if draw.random() < 0.15:
+            side_outputs.append(stack.same_conv(1))
+    stack.x = stack.same_conv(1)
+    return stack.model(*side_outputs), shape
 
 
 class Tokens(Stack):

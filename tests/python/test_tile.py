@@ -51,7 +51,7 @@ def test_image_stacks(seed, tmp_path):
     out = rewrite(model, tmp_path, "--memory-budget", budget, *options)
     assert_same(run(model, feeds), run(out, feeds))
     assert_same(run(model, feeds), run_optimized(out, feeds))
-    # A global pool ends a region, and so may a Resize that rounds to the nearest row.
+    # A Resize that rounds to the nearest row may end a region, and a global pool holds all of its input.
     if not any(node.op_type == "GlobalAveragePool" or '"nearest"' in str(node) for node in model.graph.node):
         assert any("@" in node.name for node in onnx.load(out).graph.node), "nothing was split"
 

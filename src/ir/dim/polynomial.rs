@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Dim, Form, Symbol};
 
 /// An expression with more terms and atoms than this is given up, which keeps each operation cheap.
-const LONGEST: usize = 96;
+const LONGEST: usize = 192;
 
 /// Terms sorted by their factors. No two have the same factors, and none has the coefficient 0.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -53,6 +53,8 @@ pub(crate) enum Follows {
     Padded { axis: usize, before: Dim, after: Dim },
     /// Position `i` reads the window that starts at `i * stride - pad_before`. Automatic pads are spelled out.
     Window { axis: usize, window: WindowAxis, ceil_mode: bool },
+    /// As `Window`, but the pads depend on a size that is not fixed. `window` has the most that each can be.
+    PaddedToFit { axis: usize, window: WindowAxis },
     /// Input position `i` adds to the window of the output that starts at `i * stride - pad_before`.
     TransposedWindow { axis: usize, window: WindowAxis },
     /// Position `i` reads position `i / factor`, and `halo` more on each side.
@@ -109,7 +111,7 @@ impl Follows {
             Offset { axis, .. } | Padded { axis, .. } | Scaled { axis, .. } | Mixed { axis, .. } => {
                 Some(axis)
             }
-            Window { axis, .. } | TransposedWindow { axis, .. } => Some(axis),
+            Window { axis, .. } | PaddedToFit { axis, .. } | TransposedWindow { axis, .. } => Some(axis),
         }
     }
 

@@ -25,6 +25,7 @@ fn in_short(follows: &Follows) -> String {
             format!("{axis} window {},{}", window.pad_before, window.pad_after)
         }
         Follows::Scaled { axis, factor, halo } => format!("{axis} x{factor} halo {halo}"),
+        Follows::PaddedToFit { axis, .. } => format!("{axis} padded to fit"),
         Follows::Mixed { axis, .. } => format!("{axis} mixed"),
         other => format!("{other:?}"),
     }
@@ -77,7 +78,7 @@ fn automatic_pads_are_known_for_any_size_only_without_a_stride() {
     let conv = r#"y = Conv<auto_pad="SAME_UPPER", strides=[1,2]>(x, w)"#;
     assert_eq!(
         maps("float[n,3,h,v] x, float[8,3,2,3] w", conv),
-        "0 - | 1 mixed - | 2 window 0,1 - | 3 mixed -"
+        "0 - | 1 mixed - | 2 window 0,1 - | 3 padded to fit -"
     );
 }
 

@@ -20,6 +20,9 @@ fn sliding(query: &Query) -> Result<AxisMap, Reason> {
     let (axis, all) = (query.axis, geometry(query)?);
     let length = query.input(0)?.get(axis).ok_or(UNKNOWN_OPERANDS)?;
     query.only_first(match with_explicit_pads(&all, all.axes[axis - 2], length) {
+        Ok(window) if all.auto_pad.starts_with("SAME") && window.stride > 1 && length.known().is_none() => {
+            Follows::PaddedToFit { axis, window }
+        }
         Ok(window) => Follows::Window { axis, window, ceil_mode: all.ceil_mode },
         Err(reason) => Follows::Mixed { axis, reason },
     })
@@ -33,6 +36,7 @@ fn geometry<'q>(query: &'q Query) -> Result<Window<'q>, Reason> {
     Ok(window)
 }
 
+/// Where they depend on a size that is not fixed, they are the most that they can be.
 fn with_explicit_pads(all: &Window, window: WindowAxis, length: &Dim) -> Result<WindowAxis, Reason> {
     const DISPUTED: Reason = "runtimes differ on what its automatic padding means";
     let is_lower = match all.auto_pad {
@@ -45,9 +49,9 @@ fn with_explicit_pads(all: &Window, window: WindowAxis, length: &Dim) -> Result<
     };
     // How many positions lie after the start of the last window.
     let leftover = match length.known() {
-        _ if window.stride == 1 => 0,
-        Some(length @ 1..) => (length - 1) % window.stride,
-        _ => return Err("its padding depends on a size that is not fixed"),
+        Some(length) => (length - 1).rem_euclid(window.stride),
+        None if window.extent() < window.stride => return Err(DISPUTED),
+        None => 0,
     };
     let total = window.extent() - 1 - leftover;
     if total < 0 || window.dilation > 1 {

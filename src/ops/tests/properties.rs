@@ -34,7 +34,8 @@ fn costs_count_multiplications() {
     let cost = |inputs: &str, nodes: &str| {
         let model = fragment(18, inputs, "", nodes);
         let node = result_node(&model);
-        ops::cost(&Call::of(node), &[node.output(0).unwrap().ty()], &Bounds::from([("N".into(), 10)]))
+        ops::arithmetic(&Call::of(node), Some(node.output(0).unwrap().ty()))?
+            .upper_bound(&Bounds::from([("N".into(), 10)]))
     };
     assert_eq!(cost("float[N,3] a, float[3,5] b", "y = MatMul(a, b)"), Some(150));
     assert_eq!(cost("float[1,4,6] x, float[8,2,3] w", "y = Conv<group = 2>(x, w)"), Some(8 * 4 * 2 * 3));
@@ -95,7 +96,7 @@ proptest! {
             let call = Call { op, foreign, opset, attributes: &attributes, inputs, output_count };
             let Ok(outputs) = ops::infer(&call) else { continue };
             prop_assert_eq!(outputs.len(), output_count);
-            ops::cost(&call, &outputs.iter().map(|facts| &facts.ty).collect::<Vec<_>>(), &Bounds::new());
+            ops::arithmetic(&call, outputs.first().map(|facts| &facts.ty));
             for (tensor, facts) in ops::evaluate(&call, 1 << 12).into_iter().flatten().zip(&outputs) {
                 prop_assert!(!Facts::from(tensor).ty.contradicts(&facts.ty), "{op:?}");
             }

@@ -2,48 +2,85 @@
 
 use std::ops::Range;
 
-use super::{COMBINES, LARGEST, Obstacle, UNKNOWN_OPERANDS};
+use super::{COMBINES, LARGEST, NOT_FIXED, Obstacle, UNKNOWN_OPERANDS};
 use crate::ir::{Dim, Node, Op, gcd};
 use crate::ops::{Follows, WindowAxis};
 
 pub(crate) type Rows = Range<i64>;
 
+pub(super) const SCATTERS: Obstacle = "it scatters the positions along the axis";
+
 /// Output row `r` depends on the input rows from `(r * times + low) / over` to `(r * times + high) / over`,
 /// both rounded down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Reach {
-    pub(super) times: i64,
-    pub(super) over: i64,
-    pub(super) low: i64,
-    pub(super) high: i64,
+    pub times: i64,
+    pub over: i64,
+    low: i64,
+    high: i64,
     /// Pieces meet at rows that, with `phase` added, are multiples of `over`.
-    pub(super) phase: i64,
+    phase: i64,
     /// Pieces meet only from this row to `last_border`, so that none lies wholly in the padding.
-    pub(super) first_border: i64,
-    pub(super) last_border: i64,
+    first_border: i64,
+    last_border: i64,
 }
 
 impl Reach {
     pub(super) const SAME: Reach =
         Reach { times: 1, over: 1, low: 0, high: 0, phase: 0, first_border: 0, last_border: i64::MAX };
 
-    /// For an input axis of the size `input`, which an output axis of the size `output` follows in this way.
-    pub(super) fn of(node: Node, follows: &Follows, input: &Dim, output: &Dim) -> Result<Reach, Obstacle> {
-        if matches!(follows, Follows::Same(_)) && input == output {
-            return Ok(Reach::SAME);
+    /// Row `r` is the input's row `first + r * step`.
+    pub(super) fn offset(first: i64, step: i64) -> Reach {
+        Reach { times: step, low: first, high: first, ..Reach::SAME }
+    }
+
+    pub(super) fn window(window: WindowAxis) -> Reach {
+        let high = window.extent() - 1 - window.pad_before;
+        Reach { times: window.stride, low: -window.pad_before, high, ..Reach::SAME }
+    }
+
+    /// For a window whose pad before the first row is any amount up to `pad_before`.
+    pub(super) fn anywhere_in(window: WindowAxis) -> Reach {
+        Reach { high: window.extent() - 1, ..Reach::window(window) }
+    }
+
+    pub(super) fn transposed_window(window: WindowAxis) -> Reach {
+        let WindowAxis { stride, pad_before, .. } = window;
+        let low = pad_before + (stride - window.extent()).min(0);
+        Reach { over: stride, low, high: pad_before, phase: pad_before, ..Reach::SAME }
+    }
+
+    pub(super) fn scaled(factor: i64, halo: i64) -> Reach {
+        Reach { over: factor, low: -halo * factor, high: halo * factor, ..Reach::SAME }
+    }
+
+    /// For a reshape that turns `input` rows into `output` rows, in as small blocks as can be.
+    pub(super) fn blocks(input: i64, output: i64) -> Reach {
+        let common = gcd(input, output);
+        Reach { times: input / common, over: output / common, high: input / common - 1, ..Reach::SAME }
+    }
+
+    /// With the borders of an input axis of the size `input`, which an axis of the size `output` follows.
+    pub(super) fn within(
+        node: Node,
+        follows: &Follows,
+        input: &Dim,
+        output: &Dim,
+    ) -> Result<Reach, Obstacle> {
+        match follows {
+            Follows::Same(_) if input == output => return Ok(Reach::SAME),
+            Follows::SameOrBroadcast(_) => return Err("an input may or may not be broadcast along the axis"),
+            _ => {}
         }
         let (Some(input @ 1..LARGEST), Some(output)) = (input.known(), output.known()) else {
-            return Err("its borders along the axis depend on a size that is not fixed");
+            return Err(NOT_FIXED);
         };
         match *follows {
-            Follows::Outermost(_) => match gcd(output, input) {
-                1 => Err("it scatters the positions along the axis"),
-                common => Ok(Reach::blocks(output / common, input / common)),
-            },
+            Follows::Outermost(_) if gcd(input, output) == 1 => Err(SCATTERS),
+            Follows::Outermost(_) => Ok(Reach::blocks(input, output)),
             Follows::Offset { .. } if node.op() != Op::Slice => Err(COMBINES),
             Follows::Offset { ref first, step: step @ 1..LARGEST, .. } => {
-                let first = small(first)?;
-                Ok(Reach { times: step, low: first, high: first, ..Reach::SAME })
+                Ok(Reach::offset(small(first)?, step))
             }
             Follows::Offset { .. } => Err("it reverses the axis"),
             Follows::Padded { ref before, ref after, .. } => {
@@ -51,17 +88,20 @@ impl Reach {
                 Reach::padded(mode, small(before)?, small(after)?, input)
             }
             Follows::Window { window, ceil_mode, .. } => {
-                let mut reach = Reach::window(window, input);
+                let reach = Reach::window(window);
+                let first_border = 1 - reach.high.min(0).div_euclid(window.stride);
+                let mut last_border = (input - 1 + window.pad_before) / window.stride;
                 if ceil_mode {
                     // The last window may hang over the padding, and alone it would be larger than its input.
-                    reach.last_border = reach.last_border.min(output - 2);
+                    last_border = last_border.min(output - 2);
                 }
-                Ok(reach)
+                Ok(Reach { first_border, last_border, ..reach })
             }
-            Follows::TransposedWindow { window, .. } => Ok(Reach::transposed_window(window, input)),
-            Follows::Scaled { factor, halo, .. } => {
-                Ok(Reach { over: factor, low: -halo * factor, high: halo * factor, ..Reach::SAME })
+            Follows::TransposedWindow { window, .. } => {
+                let reach = Reach::transposed_window(window);
+                Ok(Reach { last_border: input * window.stride - 1 - reach.low, ..reach })
             }
+            Follows::Scaled { factor, halo, .. } => Ok(Reach::scaled(factor, halo)),
             _ => Err(UNKNOWN_OPERANDS),
         }
     }
@@ -75,45 +115,34 @@ impl Reach {
             _ => return Err(COMBINES),
         };
         let (first_border, last_border) = (before + first_rows, before + length - last_rows);
-        Ok(Reach { low: -before, high: -before, first_border, last_border, ..Reach::SAME })
+        Ok(Reach { first_border, last_border, ..Reach::offset(-before, 1) })
     }
 
-    fn window(window: WindowAxis, length: i64) -> Reach {
-        let WindowAxis { stride, pad_before, .. } = window;
-        let high = window.extent() - 1 - pad_before;
-        let first_border = 1 - high.min(0).div_euclid(stride);
-        let last_border = (length - 1 + pad_before) / stride;
-        Reach { times: stride, low: -pad_before, high, first_border, last_border, ..Reach::SAME }
+    /// The input rows that these output rows read. The map goes on beyond both borders.
+    pub fn of(&self, rows: &Rows) -> Rows {
+        (rows.start * self.times + self.low).div_euclid(self.over)..self.end(rows.end)
     }
 
-    fn transposed_window(window: WindowAxis, length: i64) -> Reach {
-        let WindowAxis { stride, pad_before, .. } = window;
-        let low = pad_before + (stride - window.extent()).min(0);
-        let last_border = length * stride - 1 - low;
-        Reach { over: stride, low, high: pad_before, phase: pad_before, last_border, ..Reach::SAME }
-    }
-
-    /// Each block of `output` rows comes from one block of `input` rows.
-    fn blocks(output: i64, input: i64) -> Reach {
-        Reach { times: input, over: output, high: input - 1, ..Reach::SAME }
-    }
-
-    pub(super) fn start(&self, start: i64) -> i64 {
-        (start * self.times + self.low).div_euclid(self.over)
-    }
-
-    /// Where the input rows end for output rows that end here. The map goes on beyond both borders.
+    /// Where the input rows end for output rows that end here.
     pub fn end(&self, end: i64) -> i64 {
         ((end.max(-LARGEST) - 1) * self.times + self.high).div_euclid(self.over) + 1
     }
 
+    /// The first row from this one on at which a block of output rows starts.
+    pub fn aligned(&self, row: i64) -> i64 {
+        row + (-row - self.phase).rem_euclid(self.over)
+    }
+
     pub(super) fn next_border(&self, row: i64, rows: i64) -> i64 {
-        let row = row.min(rows).max(self.first_border);
-        let aligned = row + (-row - self.phase).rem_euclid(self.over);
+        let aligned = self.aligned(row.min(rows).max(self.first_border));
         if aligned > self.last_border { rows } else { aligned.min(rows) }
     }
 }
 
-fn small(amount: &Dim) -> Result<i64, Obstacle> {
-    amount.known().filter(|amount| (-LARGEST..LARGEST).contains(amount)).ok_or(UNKNOWN_OPERANDS)
+/// An offset that is fixed, and small enough to multiply.
+pub(super) fn small(amount: &Dim) -> Result<i64, Obstacle> {
+    match amount.known() {
+        Some(amount) if (-LARGEST..LARGEST).contains(&amount) => Ok(amount),
+        _ => Err(UNKNOWN_OPERANDS),
+    }
 }

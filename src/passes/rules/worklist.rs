@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Action, Edited, Rule, Site, formulas};
 use crate::edit::{Editor, Patch};
 use crate::ir::{GraphId, Node, NodeId, Op};
+use crate::passes::band_order;
 use crate::passes::context::Log;
 
 /// A sweep finishes all that flows forwards, so real models need three or four.
@@ -68,6 +69,9 @@ impl Worklist<'_, '_> {
     /// Returns the nodes that a rewrite made.
     fn visit(&mut self, id: NodeId) -> Vec<NodeId> {
         self.editor.refresh(id);
+        if band_order::protects(self.editor.model().node(id)) {
+            return Vec::new();
+        }
         let op = self.editor.model().node(id).op();
         let applies = |(_, rule): &&PassRule| match rule.action {
             Action::Exact(ops, _) | Action::Rounds(ops, _) | Action::Edit(ops, _) => {
@@ -128,6 +132,9 @@ impl Worklist<'_, '_> {
         }
         if let Some(last) = formulas::broken_by(&patch, self.editor.model()) {
             return Err(format!("{last} ends a formula that runtimes fuse"));
+        }
+        if patch.replaced().iter().any(|&node| band_order::protects(self.editor.model().node(node))) {
+            return Err("it would take the order out of the bands of a tiled model".to_owned());
         }
         self.editor.apply(patch).map(|applied| applied.order).map_err(|error| error.to_string())
     }

@@ -1,38 +1,41 @@
 //! The `tile` pass: splits work into pieces until each arena fits the memory budget.
 //!
-//! A `sketch` estimates the memory at each step. Around steps that are over the target, `search` grows a
-//! `region`, divides it into `bands`, and estimates the resulting `script`. `rebuild` makes the chosen
-//! splits in a copy of the model, whose real plan then decides.
+//! ```text
+//! profile --> search --> region --> dataflow --> unrolled or loops --> apply --> trial
+//! live bytes  around     nodes that  their       estimate, and later   in a copy  its real plan
+//! by step     each peak  split       streams     write, the pieces     of the     decides
+//!                        together                                      model
+//! ```
 
-mod bands;
-mod emit;
-mod footprint;
-mod rebuild;
+mod apply;
+mod assumed;
+mod attempts;
+mod builder;
+mod dataflow;
+mod estimate;
+mod integer;
+mod lengths;
+mod loops;
+mod notes;
+mod profile;
+mod quantized;
 mod region;
-mod script;
 mod search;
-mod shape_queries;
-mod sketch;
+mod statistics;
 mod trial;
+mod unrolled;
 
-use super::context::Context;
+use super::context::{Context, Log};
 use super::pass::{PassInfo, Phase};
-use crate::analysis::sizes::Sizes;
 use crate::edit::Editor;
-use crate::error::{Error, Result};
-use crate::ir::{Model, Node};
-use crate::options::MemoryBudget;
-use crate::units::size;
-use search::Search;
-use sketch::{Setting, Sketch};
-use trial::{Finish, Trial};
-
-/// What [`MemoryBudget::Min`] may add to the arithmetic.
-const MIN_EXTRA_PERCENT: u64 = 10;
-/// How often the target is corrected by what a real plan showed.
-const MOST_CORRECTIONS: usize = 5;
-/// How many of the lowest estimates are tried when the least arena is sought.
-const FINALISTS: usize = 3;
+use crate::error::{Error, Location, Result};
+use crate::ir::Model;
+use crate::options::{MemoryBudget, Tiles};
+use crate::solve::pack::Effort;
+use assumed::Assumed;
+use attempts::Attempts;
+use notes::{Finding, NO_GAIN};
+use trial::Bench;
 
 pub(super) const PASS: PassInfo = PassInfo {
     steps: &[(Phase::Tile, run)],
@@ -40,108 +43,88 @@ pub(super) const PASS: PassInfo = PassInfo {
     ..PassInfo::new("tile", "Splits work until the model fits its memory budget")
 };
 
+const NO_LOOPS: &str =
+    "pieces in a Loop need opset 11 and IR version 4, and the operators Loop, Range and Gather";
+
 fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     let Some(budget) = cx.options.memory_budget else { return Ok(()) };
-    let (model, finish): (&Model, Finish) = (editor.model(), &cx.finisher());
-    let sizes = Sizes::bounded(model);
-    require_bounds(model, &sizes)?;
-    let whole = Trial::unsplit(model, finish)?;
-    let before = whole.arena;
-    let limit = match budget {
-        MemoryBudget::Bytes(bytes) => Some(bytes),
-        MemoryBudget::Percent(percent) => Some((before as f64 * percent / 100.0) as u64),
-        MemoryBudget::Min => None,
-    };
-    if limit.is_some_and(|limit| before <= limit) {
-        cx.log.notes.push(format!("The arena of {} fits the budget, so nothing was split.", size(before)));
-        return Ok(());
+    if let Some(split) = meet(editor.model(), budget, cx)? {
+        editor.adopt(split);
     }
-
-    let setting = Setting { sizes, will_alias: cx.will_alias, finished: &whole.finished };
-    let sketch = Sketch::of(model.main(), &setting);
-    let mut search = Search::new(&sketch, limit.is_none().then_some(MIN_EXTRA_PERCENT));
-    let best = best_trial(&mut search, whole, limit, finish)?;
-    let limiter = best.limiter();
-    let obstacle = limiter.and_then(|node| sketch.obstacle_to(node.id()));
-    match (limit, limiter) {
-        (Some(limit), _) if best.arena > limit => return Err(out_of_reach(limit, &best, limiter, obstacle)),
-        (None, Some(node)) => cx.log.refused("split", node, obstacle.unwrap_or(NO_GAIN)),
-        _ => {}
-    }
-
-    for split in &best.splits {
-        cx.log.made("split", model.node(split.seed));
-        cx.log.notes.push(split.description.clone());
-    }
-    let extra = best.extra_arithmetic as f64 / search.arithmetic.max(1) as f64;
-    cx.log.notes.push(format!(
-        "The arena is at most {}, {:.1}% of the {} without a budget, for {:.1}% more arithmetic.",
-        size(best.arena),
-        100.0 * best.arena.max(1) as f64 / before.max(1) as f64,
-        size(before),
-        100.0 * extra
-    ));
-    editor.adopt(best.model);
     Ok(())
 }
 
-const NO_GAIN: &str = "no split that was tried needs less memory";
-
-/// The first trial that is within the limit, or else the one with the least arena.
-fn best_trial(search: &mut Search, mut best: Trial, limit: Option<u64>, finish: Finish) -> Result<Trial> {
-    let model = search.main.graph.model();
-    let scaled = |bytes: u64, by: u64, over: u64| {
-        (u128::from(bytes) * u128::from(by) / u128::from(over.max(1))) as u64
-    };
-    if let Some(limit) = limit {
-        // An estimate is of one device and of perfect packing. Its ratio to the real arena carries over.
-        let mut target = scaled(search.main.peak(), limit, best.arena);
-        for _ in 0..MOST_CORRECTIONS {
-            let Some(cover) = search.cover(target) else { break };
-            let trial = Trial::of(model, &cover, finish)?;
-            if trial.arena <= limit {
-                return Ok(trial);
+/// The model within the budget, unless it stays as it is.
+fn meet(model: &Model, budget: MemoryBudget, cx: &mut Context) -> Result<Option<Model>> {
+    let (ways, no_loops) = ways(model, cx.options.tiles)?;
+    let finish = &cx.finisher();
+    let mut failure = None;
+    for assumed in &Assumed::all(model, budget)? {
+        let mut bench = Bench { finish, assumed, limit: None };
+        // A percentage is taken of this arena, so it is the one that `plan` would give.
+        let whole = bench.whole(model, Effort::Thorough)?;
+        bench.limit = match budget {
+            MemoryBudget::Bytes(bytes) => Some(bytes),
+            MemoryBudget::Percent(percent) => Some((whole.arena as f64 * percent / 100.0) as u64),
+            MemoryBudget::Min => None,
+        };
+        let mut attempts = Attempts {
+            bench,
+            whole: &whole,
+            will_alias: cx.will_alias,
+            ways: if assumed.is_huge() { &ways[..1] } else { &ways },
+            loops_over_fixed_axes: cx.options.tiles.is_some(),
+            was_held_back: false,
+            refusal: no_loops.map(str::to_owned),
+        };
+        let fits_already = bench.limit.is_some_and(|limit| whole.arena <= limit);
+        let trial = match bench.limit {
+            None => attempts.least()?,
+            Some(_) if fits_already => attempts.unsplit(),
+            Some(limit) => match attempts.within(limit)? {
+                Some(trial) => trial,
+                None if assumed.is_huge() => continue,
+                None => attempts.least_at_any_price()?,
+            },
+        };
+        let finding =
+            Finding { trial: &trial, assumed, before: whole.arena, refusal: attempts.refusal.as_deref() };
+        match bench.limit {
+            Some(limit) if trial.arena > limit => failure = Some(finding.out_of_reach(limit)),
+            Some(_) if fits_already => {
+                cx.log.notes.push(finding.fits_already());
+                return Ok(None);
             }
-            target = scaled(scaled(cover.peak, limit, trial.arena), 99, 100);
-            best = best.or_smaller(trial);
+            _ => {
+                record(&finding, budget, &mut cx.log);
+                return Ok(Some(trial.model));
+            }
         }
     }
-    for cover in search.descent().iter().rev().take(FINALISTS) {
-        if limit.is_none_or(|limit| best.arena > limit) {
-            best = best.or_smaller(Trial::of(model, cover, finish)?);
-        }
-    }
-    // Thorough packing is slow, and seldom gains a tenth.
-    let is_near_miss = limit.is_some_and(|limit| (best.arena / 10 * 9..best.arena).contains(&limit));
-    if is_near_miss { best.packed_thoroughly() } else { Ok(best) }
+    failure.map_or(Ok(None), Err)
 }
 
-/// A plan leaves out what has no bound, so such a model would seem to fit any budget.
-fn require_bounds(model: &Model, sizes: &Sizes) -> Result<()> {
-    for input in model.main().inputs().filter(|input| !input.is_initializer() && !input.uses().is_empty()) {
-        if let Some(open) = input.shape().unwrap_or_default().iter().find(|dim| sizes.largest(dim).is_none())
-        {
-            let remedy = match open.name() {
-                Some(name) => format!("--dim {name}=N or --max-dim {name}=N"),
-                None => format!("its shape with --input-shape {}:...", input.name()),
-            };
-            let cause =
-                format!("a memory budget needs a bound for each dimension of this input; give {remedy}");
-            return Err(Error::unmet(input.location(), cause));
+/// The ways to write pieces in order of preference, and the reason if loops would be among them but cannot be.
+fn ways(model: &Model, asked: Option<Tiles>) -> Result<(Vec<Tiles>, Option<&'static str>)> {
+    let is_fixed =
+        model.main().inputs().all(|input| input.ty().fixed_shape().is_some() || input.uses().is_empty());
+    let can_loop = loops::can_be_written(model.main());
+    Ok(match asked {
+        Some(Tiles::Unrolled) => (vec![Tiles::Unrolled], None),
+        Some(_) if !can_loop => {
+            return Err(Error::unmet(Location::NOWHERE, format!("{NO_LOOPS}; use --tiles unrolled")));
         }
-    }
-    Ok(())
+        Some(tiles) => (vec![tiles], None),
+        None if is_fixed => (vec![Tiles::Unrolled], None),
+        None if can_loop => (vec![Tiles::Loop, Tiles::Unrolled], None),
+        None => (vec![Tiles::Unrolled], Some(NO_LOOPS)),
+    })
 }
 
-fn out_of_reach(limit: u64, least: &Trial, limiter: Option<Node>, obstacle: Option<&str>) -> Error {
-    let why = obstacle.map_or(String::new(), |obstacle| format!(", which stays whole because {obstacle}"));
-    let setter = limiter.map_or("the inputs".to_owned(), |node| format!("{node}{why}"));
-    let cause = format!(
-        "the memory budget of {} is out of reach: the least peak found is {} ({} bytes), set by {setter}. \
-         Raise the budget to that, or use smaller inputs",
-        size(limit),
-        size(least.arena),
-        least.arena
-    );
-    Error::unmet(crate::error::Location::NOWHERE, cause)
+fn record(finding: &Finding, budget: MemoryBudget, log: &mut Log) {
+    if let (MemoryBudget::Min, Some(limiter)) = (budget, &finding.trial.limiter) {
+        log.refused("split", &limiter.node, limiter.obstacle.unwrap_or(NO_GAIN));
+    }
+    finding.trial.outcome.splits.iter().for_each(|split| log.made("split", &split.seed));
+    log.notes.extend(finding.notes());
 }

@@ -1,186 +1,332 @@
-//! Grows a region: nodes that can be split together, each along the axis that its neighbours imply.
+//! Grows a region: nodes that can be split together, each along the axes that its neighbours imply.
 //!
-//! No path leaves a region and comes back, so all of it can run at one place in the order.
+//! ```text
+//!   x (source)                     The region grows from a seed: first to the nodes that read it only by
+//!   |                              rows, then to those of which it needs only rows. Every other node of
+//!   Conv ----> ReduceMean along W  its span runs before or after it, so no path leaves it and comes back.
+//!   |   phase 0     | small exit
+//!   |          Sigmoid(mean) . . . One exception keeps statistics from ending a region. A node that needs a
+//!   |               |              small result whole runs between two phases, and the large values wait
+//!   Mul <-----------+              for the next phase in pieces.
+//!   |   phase 1
+//!   y (exit)
+//! ```
 
 use std::ops::Range;
 
-use super::sketch::Sketch;
-use crate::ir::{Dim, Node, Op, Value};
-use crate::ops::tiling::Tiling;
+use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
-/// A node's step, and the axis of its outputs that is split.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+use super::integer::Int;
+use super::profile::Profile;
+use super::quantized;
+use crate::ir::{Node, Op, Value};
+use crate::ops::{self, Call};
+use crate::options::Tiles;
+
+/// A result counts as small if the seed's is this many times as large.
+const SMALL_SHARE: u64 = 8;
+/// How often a region is grown again without the nodes that would break up a quantized group.
+const MOST_REGROWTHS: usize = 8;
+
+/// The axes of a value that are split: one, or two for nested loops.
+pub(super) type Axes = SmallVec<[usize; 2]>;
+
+/// A node's step, and the axes of its outputs that are split.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Member {
     pub step: usize,
-    pub axis: usize,
+    pub axes: Axes,
 }
 
-pub(super) struct Region<'s, 'm> {
-    pub sketch: &'s Sketch<'m>,
+pub(super) struct Region<'p, 'm> {
+    pub profile: &'p Profile<'m>,
     /// The steps that are rearranged: the members, and the nodes among them.
     pub span: Range<usize>,
     seed: Member,
     /// For each step of the span.
     roles: Vec<Role>,
-    /// Symbolic sizes, each with an axis of a value that has it and exists before the span.
-    known_sizes: Vec<(&'m Dim, Value<'m>, usize)>,
+    phases: Vec<usize>,
+    /// Steps that may not be members.
+    banned: FxHashSet<usize>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 enum Role {
     /// It does not depend on the region.
     Before,
-    Member(usize),
+    Member(Axes),
+    /// It runs whole, at the start of its phase.
+    Between,
     After,
 }
 
-/// What the nodes of the region, and those that they wait for, ask of an earlier node.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// What the members, and the nodes that they wait for, ask of an earlier node.
+#[derive(Clone, PartialEq, Eq)]
 enum Demand {
     Nothing,
-    Rows(usize),
+    Rows(Axes),
     Whole,
 }
 
-impl<'s, 'm> Region<'s, 'm> {
-    /// The largest region around `seed` within `span`.
-    pub fn grow(sketch: &'s Sketch<'m>, seed: Member, span: Range<usize>) -> Self {
-        let (roles, known_sizes) = (vec![Role::Before; span.len()], known_sizes(sketch, &span));
-        let mut region = Region { sketch, span, seed, roles, known_sizes };
-        region.roles[seed.step - region.span.start] = Role::Member(seed.axis);
-        region.take_readers();
-        region.take_producers();
-        region.take_readers();
-        region
+impl<'p, 'm> Region<'p, 'm> {
+    /// The largest region around `seed` within `span`, if there is one that runtimes would still fuse.
+    pub fn grow(profile: &'p Profile<'m>, seed: &Member, span: Range<usize>) -> Option<Self> {
+        let (roles, phases, banned) = Default::default();
+        let mut region = Region { profile, span, seed: seed.clone(), roles, phases, banned };
+        for _ in 0..MOST_REGROWTHS {
+            region.roles = vec![Role::Before; region.span.len()];
+            region.set_role(seed.step, Role::Member(seed.axes.clone()));
+            region.take_readers();
+            region.take_producers();
+            region.take_readers();
+            let steps = region.members().map(|member| member.step);
+            let torn: Vec<usize> = steps.filter(|&step| quantized::is_torn(&region, step)).collect();
+            if torn.is_empty() {
+                region.assign_phases();
+                return Some(region);
+            }
+            if torn.contains(&seed.step) {
+                return None;
+            }
+            region.banned.extend(torn);
+        }
+        None
     }
 
     pub fn members(&self) -> impl DoubleEndedIterator<Item = Member> {
-        self.span.clone().filter_map(|step| Some(Member { step, axis: self.axis_at(step)? }))
+        self.span.clone().filter_map(|step| Some(Member { step, axes: self.axes_at(step)?.clone() }))
     }
 
     /// The other steps of the span that run before the region.
     pub fn before(&self) -> impl DoubleEndedIterator<Item = usize> {
-        self.span.clone().filter(|&step| self.role(step) == Role::Before)
+        self.with_role(Role::Before)
+    }
+
+    /// The steps that run between the region's phases.
+    pub fn between(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.with_role(Role::Between)
     }
 
     /// The other steps of the span that run after the region.
     pub fn after(&self) -> impl DoubleEndedIterator<Item = usize> {
-        self.span.clone().filter(|&step| self.role(step) == Role::After)
+        self.with_role(Role::After)
     }
 
-    pub fn tiling(&self, member: Member) -> &'s Tiling {
-        self.sketch.steps[member.step].tiling(member.axis).expect("a member can be split along its axis")
+    pub fn phase(&self, step: usize) -> usize {
+        self.phases[step - self.span.start]
     }
 
-    /// Whether something outside the region needs the contents of a member's output.
+    pub fn has(&self, node: Node) -> bool {
+        self.profile.step_of(node).is_some_and(|step| self.axes_at(step).is_some())
+    }
+
+    /// Whether a member's output must exist whole.
     pub fn is_exit(&self, value: Value) -> bool {
-        let is_member = |node| self.sketch.step_of(node).is_some_and(|step| self.axis_at(step).is_some());
-        value.is_output() || value.readers().any(|reader| !is_member(reader) && !self.can_answer(reader))
+        value.is_output() || self.is_read_outside(value)
+    }
+
+    pub fn is_read_outside(&self, value: Value) -> bool {
+        value.readers().any(|reader| !self.has(reader) && self.answer(reader).is_none())
+    }
+
+    /// Whether a member reads only some rows of the input in this slot.
+    pub fn is_cut(&self, step: usize, slot: usize) -> bool {
+        self.axes_at(step).is_some_and(|axes| self.cuts(step, axes, slot).iter().any(Option::is_some))
+    }
+
+    /// Whether a node between the phases reads the value.
+    pub fn is_read_between(&self, value: Value) -> bool {
+        let mut steps = value.readers().filter_map(|reader| self.profile.step_of(reader));
+        steps.any(|step| *self.role(step) == Role::Between)
     }
 
     /// The `Shape` nodes that must get their answer elsewhere, since what they read no longer exists
     /// whole, or not yet.
-    pub fn shape_queries(&self) -> Vec<Node<'m>> {
-        let moved = self.span.clone().filter(|&step| self.role(step) != Role::Before);
-        let outputs = moved.flat_map(|step| self.sketch.steps[step].node.outputs().flatten());
-        outputs.flat_map(Value::ordered_readers).filter(|&reader| self.can_answer(reader)).collect()
+    pub fn shape_queries(&self) -> Vec<(Node<'m>, Vec<Int>)> {
+        let moved = self.span.clone().filter(|&step| *self.role(step) != Role::Before);
+        let outputs = moved.flat_map(|step| self.profile.steps[step].node.outputs().flatten());
+        let readers = outputs.flat_map(Value::ordered_readers);
+        readers.filter_map(|reader| Some((reader, self.answer(reader)?))).collect()
     }
 
-    /// A value from before the region, and its axis that has this size.
-    pub fn holder_of(&self, size: &Dim) -> Option<(Value<'m>, usize)> {
-        self.known_sizes.iter().find(|known| known.0 == size).map(|&(_, value, axis)| (value, axis))
+    /// The length of an axis, if it can be computed before the region runs.
+    pub fn length(&self, value: Value, axis: usize) -> Option<Int> {
+        if let Some(fixed) = value.shape()?.get(axis)?.known() {
+            return Some(Int::Fixed(fixed));
+        }
+        let traced = self.profile.lengths().get(value, axis);
+        let is_ready = |step: usize| step < self.span.end && *self.role(step) == Role::Before;
+        traced.last_step.is_none_or(is_ready).then_some(traced.length)
     }
 
-    fn can_answer(&self, node: Node) -> bool {
-        let is_at_hand = |size: &Dim| size.known().is_some() || self.holder_of(size).is_some();
-        let answer = || node.output(0)?.facts().elements().filter(|sizes| !sizes.is_empty());
-        node.op() == Op::Shape
-            && !node.is_constrained()
-            && !node.annotations().excludes("tile")
-            && answer().is_some_and(|sizes| sizes.iter().all(is_at_hand))
+    /// The axes along which a step, split along `axes`, cuts the input in this slot. `None` where it reads
+    /// all of one.
+    pub fn cuts(&self, step: usize, axes: &Axes, slot: usize) -> SmallVec<[Option<usize>; 2]> {
+        let cut = |&axis: &usize| *self.profile.steps[step].cuts(axis)?.get(slot)?;
+        axes.iter().map(cut).collect()
     }
 
-    fn role(&self, step: usize) -> Role {
+    /// What a `Shape` node gives, if that follows from values before the span.
+    fn answer(&self, node: Node) -> Option<Vec<Int>> {
+        if node.op() != Op::Shape || node.is_constrained() || node.annotations().excludes("tile") {
+            return None;
+        }
+        let value = node.input(0)?;
+        let axes = ops::shape_range(&Call::of(node), value.rank()?);
+        let length = |axis: usize| {
+            let traced = self.profile.lengths().get(value, axis);
+            traced.last_step.is_none_or(|step| step < self.span.start).then_some(traced.length)
+        };
+        if axes.is_empty() { None } else { axes.map(length).collect() }
+    }
+
+    fn with_role(&self, role: Role) -> impl DoubleEndedIterator<Item = usize> {
+        self.span.clone().filter(move |&step| *self.role(step) == role)
+    }
+
+    fn role(&self, step: usize) -> &Role {
         let index = step.checked_sub(self.span.start);
-        index.and_then(|index| self.roles.get(index).copied()).unwrap_or(Role::Before)
+        index.and_then(|index| self.roles.get(index)).unwrap_or(&Role::Before)
     }
 
-    fn axis_at(&self, step: usize) -> Option<usize> {
-        if let Role::Member(axis) = self.role(step) { Some(axis) } else { None }
+    fn set_role(&mut self, step: usize, role: Role) {
+        self.roles[step - self.span.start] = role;
     }
 
-    fn shares_place(&self, node: Node) -> bool {
-        let (own, seed) = (node.annotations(), self.sketch.steps[self.seed.step].node.annotations());
-        (own.device, own.stage, own.context()) == (seed.device, seed.stage, seed.context())
+    fn axes_at(&self, step: usize) -> Option<&Axes> {
+        if let Role::Member(axes) = self.role(step) { Some(axes) } else { None }
     }
 
-    /// The axis along which the step, split along `axis`, cuts the input in this slot.
-    fn cut(&self, step: usize, axis: usize, slot: Option<usize>) -> Option<usize> {
-        *self.sketch.steps[step].tiling(axis)?.cuts.get(slot?)?
+    fn may_join(&self, step: usize) -> bool {
+        let place = |step: usize| {
+            let annotations = self.profile.steps[step].node.annotations();
+            (annotations.device, annotations.stage, annotations.context())
+        };
+        place(step) == place(self.seed.step) && !self.banned.contains(&step)
     }
 
     /// Takes in each node that reads the region only by rows, and notes which others depend on it.
     fn take_readers(&mut self) {
-        for index in self.span.clone() {
-            let step = &self.sketch.steps[index];
-            let awaited = step.waits_for.iter().filter(|&&(earlier, _)| self.role(earlier) != Role::Before);
-            if self.axis_at(index).is_some() || awaited.clone().next().is_none() || self.can_answer(step.node)
+        for step in self.span.clone() {
+            let waits_for = &self.profile.steps[step].waits_for;
+            let is_independent = waits_for.iter().all(|&(earlier, _)| *self.role(earlier) == Role::Before);
+            if !is_independent
+                && self.axes_at(step).is_none()
+                && self.answer(self.profile.steps[step].node).is_none()
             {
-                continue;
+                self.set_role(step, self.role_of_reader(step));
             }
-            let reads_rows = |&axis: &usize| {
-                awaited.clone().all(|&(earlier, slot)| {
-                    self.axis_at(earlier).is_some_and(|given| self.cut(index, axis, slot) == Some(given))
-                })
-            };
-            let axis = step.axes().find(reads_rows).filter(|_| self.shares_place(step.node));
-            self.roles[index - self.span.start] = axis.map_or(Role::After, Role::Member);
         }
+    }
+
+    fn role_of_reader(&self, step: usize) -> Role {
+        // Each input slot that reads a member, with the axes along which that is split.
+        let mut from_members: SmallVec<[(usize, &Axes); 4]> = SmallVec::new();
+        for &(earlier, slot) in &self.profile.steps[step].waits_for {
+            match (self.role(earlier), slot) {
+                (Role::Before, _) | (Role::Between, Some(_)) => {}
+                (Role::Member(axes), Some(slot)) => from_members.push((slot, axes)),
+                _ => return Role::After,
+            }
+        }
+        let own = &self.profile.steps[step];
+        let reads_rows = |level: usize, axis: usize| {
+            let cuts = own.cuts(axis);
+            from_members
+                .iter()
+                .all(|&(slot, given)| cuts.is_some_and(|cuts| cuts[slot] == Some(given[level])))
+        };
+        if !from_members.is_empty() && self.may_join(step) {
+            let axis_for = |level: usize| own.axes().find(|&axis| reads_rows(level, axis));
+            if let Some(axes) = (0..self.seed.axes.len()).map(axis_for).collect() {
+                return Role::Member(axes);
+            }
+        }
+        let mut read_whole = from_members.iter().filter_map(|&(slot, _)| own.node.input(slot));
+        let has_phases = self.profile.setting.tiles == Tiles::Unrolled;
+        if has_phases && read_whole.all(|value| self.is_small(value)) { Role::Between } else { Role::After }
+    }
+
+    fn is_small(&self, value: Value) -> bool {
+        let of_seed = self.profile.steps[self.seed.step].node.output(0).and_then(|it| self.profile.bytes(it));
+        self.profile.bytes(value).zip(of_seed).is_some_and(|(own, of_seed)| own <= of_seed / SMALL_SHARE)
     }
 
     /// Takes in each node of which the region needs only rows, directly and through all other nodes.
     fn take_producers(&mut self) {
+        let (profile, start) = (self.profile, self.span.start);
         let mut demands = vec![Demand::Nothing; self.span.len()];
-        for index in self.span.clone().rev() {
-            let (step, demand) = (&self.sketch.steps[index], demands[index - self.span.start]);
-            if let Demand::Rows(axis) = demand
-                && step.tiling(axis).is_some()
-                && self.shares_place(step.node)
+        for step in self.span.clone().rev() {
+            let own = &profile.steps[step];
+            let demand = demands[step - start].clone();
+            if let Demand::Rows(axes) = &demand
+                && axes.iter().all(|&axis| own.cuts(axis).is_some())
+                && own.waits_for.iter().all(|&(earlier, _)| self.axes_at(earlier).is_none())
+                && self.may_join(step)
             {
-                self.roles[index - self.span.start] = Role::Member(axis);
+                self.set_role(step, Role::Member(axes.clone()));
             }
-            let axis = self.axis_at(index);
-            if axis.is_none() && (demand == Demand::Nothing || self.can_answer(step.node)) {
+            let axes = self.axes_at(step);
+            if axes.is_none() && (demand == Demand::Nothing || self.answer(own.node).is_some()) {
                 continue;
             }
-            for &(earlier, slot) in step.waits_for.iter().filter(|wait| wait.0 >= self.span.start) {
-                let asked =
-                    axis.and_then(|axis| self.cut(index, axis, slot)).map_or(Demand::Whole, Demand::Rows);
-                let all = &mut demands[earlier - self.span.start];
+            for &(earlier, slot) in own.waits_for.iter().filter(|wait| wait.0 >= start) {
+                let cuts =
+                    axes.zip(slot).and_then(|(axes, slot)| self.cuts(step, axes, slot).into_iter().collect());
+                let asked = cuts.map_or(Demand::Whole, Demand::Rows);
+                let all = &mut demands[earlier - start];
                 *all = if *all == Demand::Nothing || *all == asked { asked } else { Demand::Whole };
             }
         }
     }
-}
 
-/// Graph inputs come first, since asking for their shape keeps nothing alive.
-fn known_sizes<'m>(sketch: &Sketch<'m>, span: &Range<usize>) -> Vec<(&'m Dim, Value<'m>, usize)> {
-    const MOST: usize = 32;
-    let model = sketch.graph.model();
-    let mut known: Vec<(&Dim, Value, usize)> = Vec::new();
-    if model.header.assumptions.max_dims.is_empty() {
-        return known;
-    }
-    let nodes = sketch.steps[span.clone()].iter().map(|step| step.node).filter(|node| node.op() != Op::Shape);
-    let is_earlier = |value: &Value| {
-        value.producer().and_then(|node| sketch.step_of(node)).is_some_and(|at| at < span.start)
-    };
-    for value in model.main().inputs().chain(nodes.flat_map(Node::inputs).flatten().filter(is_earlier)) {
-        for (axis, size) in value.shape().unwrap_or_default().iter().enumerate() {
-            if size.known().is_none() && known.len() < MOST && known.iter().all(|other| other.0 != size) {
-                known.push((size, value, axis));
+    /// A node starts a new phase if it reads a member whole. One that no member waits for runs afterwards.
+    fn assign_phases(&mut self) {
+        let (profile, start) = (self.profile, self.span.start);
+        let awaited = |step: usize| {
+            profile.steps[step].waits_for.iter().map(|wait| wait.0).filter(move |&it| it >= start)
+        };
+        self.phases = vec![0; self.span.len()];
+        if self.between().next().is_none() {
+            return;
+        }
+        for step in self.span.clone() {
+            let is_between = *self.role(step) == Role::Between;
+            let phase_after =
+                |earlier| self.phase(earlier) + usize::from(is_between && self.axes_at(earlier).is_some());
+            if *self.role(step) != Role::Before {
+                self.phases[step - start] = awaited(step).map(phase_after).max().unwrap_or(0);
+            }
+        }
+        // For each step, the last phase that would be early enough for all that wait for it.
+        let mut deadlines: Vec<Option<usize>> = vec![None; self.span.len()];
+        for step in self.span.clone().rev() {
+            match (self.role(step), deadlines[step - start]) {
+                (Role::Between, None) => self.set_role(step, Role::After),
+                (Role::Member(_), Some(deadline)) if self.expands(step) => {
+                    self.phases[step - start] = deadline
+                }
+                _ => {}
+            }
+            let is_between = *self.role(step) == Role::Between;
+            if is_between || self.axes_at(step).is_some() {
+                for earlier in awaited(step) {
+                    let deadline =
+                        self.phase(step) - usize::from(is_between && self.axes_at(earlier).is_some());
+                    let known = &mut deadlines[earlier - start];
+                    *known = Some(known.map_or(deadline, |known| known.min(deadline)));
+                }
             }
         }
     }
-    known
+
+    /// Whether the node gives more than it reads, so that it is best computed late.
+    fn expands(&self, step: usize) -> bool {
+        let node = self.profile.steps[step].node;
+        let bytes = |value: Value| self.profile.counted_bytes(value);
+        let read = node.inputs().flatten().map(bytes).fold(0, u64::saturating_add);
+        // A quantized group stays in one phase.
+        node.output(0).is_some_and(|output| bytes(output) > read && !quantized::is_quantized(output))
+    }
 }

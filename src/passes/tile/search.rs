@@ -1,99 +1,149 @@
-//! Chooses regions and numbers of pieces that bring every step of a graph under a target.
+//! Chooses regions, and a split for each, that bring every step of a graph under a target.
+//!
+//! ```text
+//! live bytes      ___        ____             It goes through the steps in order. At one that is over the
+//! target  -------/---\------/----\------      target ("hot"), it grows regions, tries spans of them that start
+//!         ______/     \____/      \_____      and end where little is live, takes the best that fits, and goes
+//!              [region]   [ region ]          on after it. All the regions together are a cover.
+//! ```
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
 
-use super::bands::Wiring;
-use super::region::{Member, Region};
-use super::script::Script;
-use super::sketch::Sketch;
-use crate::ir::GraphId;
+use super::dataflow::Dataflow;
+use super::loops::{self, Nest};
+use super::profile::Profile;
+use super::region::{Axes, Member, Region};
+use super::unrolled;
+use crate::ir::{GraphId, Value};
+use crate::options::Tiles;
 
-const PIECES: &[i64] = &[2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64];
-/// How far a region may reach to each side of the step that is over the target.
-const REACH: usize = 512;
-/// A limit on a region's nodes times its pieces, which keeps files small and quick to load.
-const MOST_NODES: usize = 4096;
-/// Where halos are handed on, stock runtimes copy each piece several times and hold about a dozen at once.
-/// So such a region is cut into pieces that stay in a core's cache: of these bytes, up to this many, even if
-/// fewer would fit the plan.
-const HANDY_PIECES: (u64, i64) = (768 << 10, 40);
+/// How far an unrolled region may reach to each side of the hot step, and how far a loop's may.
+const UNROLLED_REACH: usize = 512;
+const LOOP_REACH: usize = 4096;
+/// The least reach, once a cover has used up its allowance.
+const SHORT_REACH: usize = 16;
 const MOST_STARTS: usize = 4;
 const MOST_ENDS: usize = 12;
-/// The steps that all estimates together may take: a fixed part, and a part for each node of the model.
-const FUEL: (usize, usize) = (12_000_000, 1_000);
+/// The work that a cover may do with the full reach: a fixed part, and a part for each step that it has passed.
+/// Beyond that, a region reaches only twice as far as the one before, which keeps the work linear.
+const ALLOWANCE: (usize, usize) = (3_000_000, 100);
+/// The work of choosing loops, for each step of their span.
+const LOOP_WORK: usize = 16;
+/// A thrifty search adds no more nodes than this, beside so many pieces of each node.
+const THRIFTY_NODES: (usize, i64) = (4096, 8);
+/// It takes more trips than this only while they add less than this share to the time.
+const THRIFTY_TRIPS: (f64, f64) = (64.0, 0.1);
+
+/// What it costs a runtime to start a node, and to copy a byte, in multiplications that take as long.
+pub(super) const NODE_COST: f64 = 60_000.0;
+pub(super) const BYTE_COST: f64 = 2.5;
 
 /// One region, and how to split it.
 #[derive(Clone)]
-pub(super) struct Choice<'s, 'm> {
-    pub sketch: &'s Sketch<'m>,
+pub(super) struct Choice<'p, 'm> {
+    pub profile: &'p Profile<'m>,
     pub seed: Member,
     pub span: Range<usize>,
-    pub pieces: i64,
+    pub split: Split,
     pub estimate: Estimate,
+}
+
+#[derive(Clone)]
+pub(super) enum Split {
+    /// Into this many pieces.
+    Unrolled(i64),
+    Loops(Nest),
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Estimate {
-    peak: u64,
+    pub peak: u64,
     pub extra_arithmetic: u64,
-    nodes: usize,
-    hands_on: bool,
+    /// The time for more nodes and for copies, as the arithmetic that would take as long.
+    pub overhead: u64,
+    pub nodes: usize,
+    pub hands_rows_on: bool,
 }
 
 /// Choices whose spans do not overlap, in order within each graph.
 #[derive(Clone, Default)]
-pub(super) struct Cover<'s, 'm> {
-    pub choices: Vec<Choice<'s, 'm>>,
+pub(super) struct Cover<'p, 'm> {
+    pub choices: Vec<Choice<'p, 'm>>,
     /// The estimated peak of the model with all of them made.
     pub peak: u64,
+    pub extra_arithmetic: u64,
 }
 
-impl Cover<'_, '_> {
-    pub fn extra_arithmetic(&self) -> u64 {
-        self.choices.iter().fold(0, |sum, choice| choice.estimate.extra_arithmetic.saturating_add(sum))
-    }
-}
-
-pub(super) struct Search<'s, 'm> {
-    pub main: &'s Sketch<'m>,
-    /// The arithmetic of the whole model.
-    pub arithmetic: u64,
-    most_extra: u64,
-    estimates: FxHashMap<(GraphId, Member, Range<usize>, i64), Estimate>,
-    fuel: usize,
-}
-
-/// What a region is sought for.
+/// What a split must achieve, and may cost.
 #[derive(Clone, Copy)]
-struct Need {
-    /// The first step that is over the target.
-    hot: usize,
-    /// The first step that no earlier region has taken.
-    floor: usize,
-    target: u64,
-    spare_arithmetic: u64,
+pub(super) struct Goal {
+    pub target: u64,
+    pub spare_arithmetic: u64,
+    /// A difference in arithmetic that is too small to decide anything.
+    pub negligible_arithmetic: u64,
+    pub most_pieces: i64,
+    pub is_thrifty: bool,
 }
 
-impl<'s, 'm> Search<'s, 'm> {
-    /// `extra_percent` limits the arithmetic that a cover may add.
-    pub fn new(main: &'s Sketch<'m>, extra_percent: Option<u64>) -> Self {
-        let arithmetic = main.arithmetic();
-        let most_extra = extra_percent.map_or(u64::MAX, |percent| arithmetic / 100 * percent);
-        let fuel = FUEL.0 + FUEL.1 * main.graph.model().node_capacity();
-        Search { main, arithmetic, most_extra, estimates: FxHashMap::default(), fuel }
+/// What a search may spend.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Spending {
+    /// Any arithmetic, and this many times the pieces that a thrifty search takes.
+    Pieces(i64),
+    /// At most this percentage of arithmetic, and not many nodes or trips.
+    Thrifty(u64),
+}
+
+pub(super) struct Search<'p, 'm> {
+    pub main: &'p Profile<'m>,
+    /// The arithmetic of the whole model.
+    arithmetic: u64,
+    /// Whether it may have passed over a split for its price.
+    pub was_held_back: bool,
+    pub spending: Spending,
+    estimates: FxHashMap<(GraphId, Member, Range<usize>, i64), Estimate>,
+    /// For the present cover. A remembered estimate counts too, so that a cover does not depend on earlier ones.
+    work: usize,
+}
+
+impl Estimate {
+    pub fn cost(&self) -> u64 {
+        self.extra_arithmetic.saturating_add(self.overhead)
+    }
+}
+
+impl Goal {
+    /// Whether this many trips are acceptable, if they cost this much beside the region's own arithmetic.
+    pub fn allows_trips(&self, count: f64, cost: f64, arithmetic: f64) -> bool {
+        !self.is_thrifty || count <= THRIFTY_TRIPS.0 || cost <= arithmetic * THRIFTY_TRIPS.1
+    }
+}
+
+impl<'p, 'm> Search<'p, 'm> {
+    pub fn new(main: &'p Profile<'m>, spending: Spending) -> Self {
+        Search {
+            main,
+            arithmetic: main.arithmetic(),
+            was_held_back: false,
+            spending,
+            estimates: FxHashMap::default(),
+            work: 0,
+        }
     }
 
-    pub fn cover(&mut self, target: u64) -> Option<Cover<'s, 'm>> {
+    pub fn cover(&mut self, target: u64) -> Option<Cover<'p, 'm>> {
         let mut cover = Cover::default();
+        self.work = 0;
         cover.peak = self.cover_graph(self.main, target, &mut cover)?;
         Some(cover)
     }
 
     /// Covers for ever lower targets, by bisection. The last is within 2% of the least that is found.
-    pub fn descent(&mut self) -> Vec<Cover<'s, 'm>> {
+    pub fn descent(&mut self) -> Vec<Cover<'p, 'm>> {
         let (mut missed, mut reached) = (0, self.main.peak());
         let mut covers = Vec::new();
         while reached.saturating_sub(missed) > (reached / 50).max(1) {
@@ -110,129 +160,179 @@ impl<'s, 'm> Search<'s, 'm> {
     }
 
     /// Adds the graph's choices, and gives its new peak.
-    fn cover_graph(&mut self, sketch: &'s Sketch<'m>, target: u64, cover: &mut Cover<'s, 'm>) -> Option<u64> {
-        let (mut index, mut floor) = (0, 0);
-        let mut peak = Some(sketch.between[0]).filter(|&bytes| bytes <= target)?;
-        while let Some(step) = sketch.steps.get(index) {
-            let hot = index;
-            index += 1;
+    fn cover_graph(
+        &mut self,
+        profile: &'p Profile<'m>,
+        target: u64,
+        cover: &mut Cover<'p, 'm>,
+    ) -> Option<u64> {
+        let mut peak = profile.between[0];
+        if peak > target {
+            return None;
+        }
+        let full_reach = if profile.setting.tiles == Tiles::Unrolled { UNROLLED_REACH } else { LOOP_REACH };
+        let hot_steps = profile.steps.iter().filter(|step| step.live > target).count();
+        // The next step to look at, the first that no region has taken, and the length of the last region.
+        let (mut next, mut free, mut last_length) = (0, 0, 0);
+        while let Some(step) = profile.steps.get(next) {
+            let hot = next;
+            next += 1;
             if step.live <= target {
                 peak = peak.max(step.live);
                 continue;
             }
-            let spare_arithmetic = self.most_extra.saturating_sub(cover.extra_arithmetic());
-            if let Some(choice) = self.choose(sketch, Need { hot, floor, target, spare_arithmetic }) {
-                (index, peak) = (choice.span.end, peak.max(choice.estimate.peak));
+            let has_allowance = self.work <= ALLOWANCE.0 + ALLOWANCE.1 * hot;
+            let reach =
+                if has_allowance { full_reach } else { (2 * last_length).clamp(SHORT_REACH, full_reach) };
+            let within = free.max(hot.saturating_sub(reach))..profile.steps.len().min(hot + reach);
+            if let Some(choice) = self.choose(profile, hot, within, &self.goal(target, hot_steps, cover)) {
+                (next, last_length) = (choice.span.end, choice.span.len());
+                peak = peak.max(choice.estimate.peak);
+                cover.extra_arithmetic =
+                    cover.extra_arithmetic.saturating_add(choice.estimate.extra_arithmetic);
                 cover.choices.push(choice);
             } else {
-                let around = step.live - step.traffic.inner;
+                let around = step.live - step.accesses.scratch;
                 let inside = target.checked_sub(around)?;
                 for body in &step.bodies {
                     peak = peak.max(around + self.cover_graph(body, inside, cover)?);
                 }
             }
-            floor = index;
+            free = next;
         }
         Some(peak)
     }
 
-    /// The region that relieves the most steps, then with the least extra arithmetic and the fewest nodes.
-    fn choose(&mut self, sketch: &'s Sketch<'m>, need: Need) -> Option<Choice<'s, 'm>> {
-        let widest = need.floor.max(need.hot.saturating_sub(REACH))..sketch.steps.len().min(need.hot + REACH);
+    fn goal(&self, target: u64, hot_steps: usize, cover: &Cover) -> Goal {
+        let few_pieces = THRIFTY_NODES.1 + (THRIFTY_NODES.0 / hot_steps) as i64;
+        let (most_extra, most_pieces) = match self.spending {
+            Spending::Pieces(times) => (u64::MAX, few_pieces * times),
+            Spending::Thrifty(percent) => (self.arithmetic / 100 * percent, few_pieces),
+        };
+        Goal {
+            target,
+            spare_arithmetic: most_extra.saturating_sub(cover.extra_arithmetic),
+            negligible_arithmetic: self.arithmetic / 1000 + 1,
+            most_pieces,
+            is_thrifty: matches!(self.spending, Spending::Thrifty(_)),
+        }
+    }
+
+    /// The region that relieves the most steps. Then it cuts the most axes without a bound, costs the least,
+    /// and has the fewest nodes.
+    fn choose(
+        &mut self,
+        profile: &'p Profile<'m>,
+        hot: usize,
+        within: Range<usize>,
+        goal: &Goal,
+    ) -> Option<Choice<'p, 'm>> {
         let mut spans = Vec::new();
-        let mut seen: Vec<Member> = Vec::new();
-        for step in [need.hot].into_iter().chain(sketch.largest_held(widest.start..need.hot)) {
-            for seed in sketch.steps[step].axes().map(|axis| Member { step, axis }) {
-                if !seen.contains(&seed) {
-                    self.fuel = self.fuel.checked_sub(widest.len())?;
-                    let region = Region::grow(sketch, seed, widest.clone());
-                    seen.extend(region.members());
-                    spans.extend(candidate_spans(&region, seed, need));
+        let mut seen: FxHashSet<Member> = FxHashSet::default();
+        for step in [hot].into_iter().chain(profile.largest_held(within.start..hot)) {
+            for seed in seeds(profile, step) {
+                if seen.contains(&seed) {
+                    continue;
                 }
+                self.work += within.len();
+                let Some(region) = Region::grow(profile, &seed, within.clone()) else { continue };
+                seen.extend(region.members());
+                let found = candidate_spans(&region, seed.step, hot, goal.target);
+                spans.extend(found.into_iter().map(|(last_hot, span)| (last_hot, seed.clone(), span)));
             }
         }
         spans.sort_by_key(|&(last_hot, ..)| Reverse(last_hot));
-        let grain = self.grain();
         spans.chunk_by(|a, b| a.0 == b.0).find_map(|equals| {
-            let fitting = equals.iter().filter_map(|(_, seed, span)| self.fit(sketch, *seed, span, need));
-            fitting.min_by_key(|choice| (choice.estimate.extra_arithmetic / grain, choice.estimate.nodes))
+            let fitting = equals.iter().filter_map(|(_, seed, span)| self.fit(profile, seed, span, goal));
+            fitting.min_by_key(|choice| {
+                let cost = choice.estimate.cost() / goal.negligible_arithmetic;
+                (Reverse(unbounded_axes(profile, &choice.seed)), cost, choice.estimate.nodes)
+            })
         })
     }
 
-    /// A difference in arithmetic that is too small to decide anything.
-    fn grain(&self) -> u64 {
-        self.arithmetic / 1000 + 1
-    }
-
-    /// The fewest pieces with which the region meets the need.
     fn fit(
         &mut self,
-        sketch: &'s Sketch<'m>,
-        seed: Member,
+        profile: &'p Profile<'m>,
+        seed: &Member,
         span: &Range<usize>,
-        need: Need,
-    ) -> Option<Choice<'s, 'm>> {
-        self.fuel = self.fuel.checked_sub(span.len())?;
-        let region = Region::grow(sketch, seed, span.clone());
-        let wiring = Wiring::of(&region);
-        let most = wiring.most_pieces().min((MOST_NODES / wiring.stations.len()) as i64);
-        let most = Some(most.min(PIECES[PIECES.len() - 1])).filter(|&most| most > 1)?;
-        let counts: Vec<i64> = PIECES.iter().copied().filter(|&count| count < most).chain([most]).collect();
-        let mut estimate = |pieces: i64| {
-            *self.estimates.entry((sketch.graph.id(), seed, span.clone(), pieces)).or_insert_with(|| {
-                let script = Script::write(&wiring, pieces);
-                self.fuel = self.fuel.saturating_sub(script.actions.len());
-                let (peak, nodes) = (script.peak(&region, &wiring), script.actions.len());
-                let extra_arithmetic = script.extra_arithmetic(&region, &wiring);
-                Estimate { peak, extra_arithmetic, nodes, hands_on: script.hands_on }
-            })
+        goal: &Goal,
+    ) -> Option<Choice<'p, 'm>> {
+        self.work += span.len();
+        let region = Region::grow(profile, seed, span.clone())?;
+        let flow = Dataflow::of(&region)?;
+        let (split, estimate) = if profile.setting.tiles == Tiles::Unrolled {
+            let (pieces, estimate) = unrolled::fit(&flow, goal, |pieces| {
+                let key = (profile.graph.id(), seed.clone(), span.clone(), pieces);
+                let estimate =
+                    *self.estimates.entry(key).or_insert_with(|| unrolled::estimate(&region, &flow, pieces));
+                self.work += estimate.nodes;
+                estimate
+            })?;
+            (Split::Unrolled(pieces), estimate)
+        } else {
+            self.work += LOOP_WORK * span.len();
+            self.was_held_back = true;
+            let (nest, estimate) = loops::fit(&region, &flow, goal)?;
+            (Split::Loops(nest), estimate)
         };
-        if estimate(most).peak > need.target {
-            return None;
-        }
-        let fewest = *counts.get(counts.partition_point(|&pieces| estimate(pieces).peak > need.target))?;
-        let handy =
-            wiring.largest_bytes().div_ceil(HANDY_PIECES.0).min(HANDY_PIECES.1.min(most) as u64) as i64;
-        let (coarse, fine) = (estimate(fewest), estimate(handy.max(fewest)));
-        let is_free = fine.peak <= need.target
-            && fine.extra_arithmetic <= coarse.extra_arithmetic.saturating_add(self.grain());
-        let (pieces, estimate) =
-            if coarse.hands_on && is_free { (handy.max(fewest), fine) } else { (fewest, coarse) };
-        (estimate.peak <= need.target && estimate.extra_arithmetic <= need.spare_arithmetic).then(|| Choice {
-            sketch,
-            seed,
-            span: span.clone(),
-            pieces,
-            estimate,
-        })
+        let is_affordable = estimate.extra_arithmetic <= goal.spare_arithmetic;
+        self.was_held_back |= !is_affordable;
+        is_affordable.then(|| Choice { profile, seed: seed.clone(), span: span.clone(), split, estimate })
     }
 }
 
-/// Spans within the region that start and end where the graph is narrow, each after its last hot step.
-fn candidate_spans(region: &Region, seed: Member, need: Need) -> Vec<(usize, Member, Range<usize>)> {
-    let sketch = region.sketch;
+/// The ways to start a region at a step: along one axis, and for loops along two.
+fn seeds(profile: &Profile, step: usize) -> Vec<Member> {
+    let axes = profile.steps[step].axes();
+    let mut all: Vec<Axes> = axes.clone().map(|axis| smallvec![axis]).collect();
+    if profile.setting.tiles != Tiles::Unrolled {
+        let shape = profile.steps[step].node.output(0).and_then(Value::shape).unwrap_or_default();
+        let is_open = |axis: usize| shape[axis].known().is_none();
+        let is_spatial = |axis: usize| axis >= 2 && shape.len() >= 4;
+        for first in axes.clone() {
+            let pairs_up =
+                |&second: &usize| second > first && (is_open(first) && is_open(second) || is_spatial(first));
+            all.extend(axes.clone().filter(pairs_up).map(|second| smallvec![first, second]));
+        }
+        // A loop over a fixed axis would take all its trips for the smallest input too.
+        all.retain(|axes| profile.setting.loops_over_fixed_axes || axes.iter().any(|&axis| is_open(axis)));
+    }
+    all.into_iter().map(|axes| Member { step, axes }).collect()
+}
+
+fn unbounded_axes(profile: &Profile, seed: &Member) -> usize {
+    let shape = profile.steps[seed.step].node.output(0).and_then(Value::shape).unwrap_or_default();
+    let bounds = &profile.graph.model().header.assumptions.max_dims;
+    seed.axes.iter().filter(|&&axis| shape[axis].upper_bound(bounds).is_none()).count()
+}
+
+/// Spans within the region that start and end where little is live, each with its last hot step.
+fn candidate_spans(region: &Region, seed: usize, hot: usize, target: u64) -> Vec<(usize, Range<usize>)> {
+    let profile = region.profile;
     let members: Vec<usize> = region.members().map(|member| member.step).collect();
     let is_narrower = |place: usize, narrowest: &mut u64| {
-        let is_narrower = sketch.between[place] < *narrowest;
-        *narrowest = sketch.between[place].min(*narrowest);
+        let is_narrower = profile.between[place] < *narrowest;
+        *narrowest = profile.between[place].min(*narrowest);
         is_narrower
     };
-    let widest = need.target.saturating_add(1);
+    let widest = target.saturating_add(1);
 
     let mut narrowest = widest;
-    let earlier = members.iter().rev().copied().filter(|&step| step <= seed.step);
+    let earlier = members.iter().rev().copied().filter(|&step| step <= seed);
     let starts = thinned(earlier.filter(|&step| is_narrower(step, &mut narrowest)).collect(), MOST_STARTS);
 
-    let (mut ends, mut last_hot) = (Vec::new(), need.hot);
-    for step in need.hot..=members.last().map_or(0, |&last| last) {
-        if sketch.steps[step].live > need.target {
+    let (mut ends, mut last_hot) = (Vec::new(), hot);
+    for step in hot..=members.last().map_or(0, |&last| last) {
+        if profile.steps[step].live > target {
             (last_hot, narrowest) = (step, widest);
         }
-        if members.binary_search(&step).is_ok() && is_narrower(step + 1, &mut narrowest) {
+        let ends_the_graph = step + 1 == profile.steps.len() && profile.between[step + 1] <= target;
+        if members.binary_search(&step).is_ok() && (is_narrower(step + 1, &mut narrowest) || ends_the_graph) {
             ends.push((last_hot, step + 1));
         }
     }
-    let spans = |(last_hot, end)| starts.iter().map(move |&start| (last_hot, seed, start..end));
+    let spans = |(last_hot, end)| starts.iter().map(move |&start| (last_hot, start..end));
     thinned(ends, MOST_ENDS).into_iter().flat_map(spans).collect()
 }
 

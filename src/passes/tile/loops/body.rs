@@ -1,0 +1,152 @@
+//! Copies a region's nodes into the body of a loop.
+
+use super::geometry::Geometry;
+use super::{Emitter, Scope, known};
+use crate::edit::{Patch, Wire};
+use crate::ir::{Attributes, Node, NodeSpec, Op, Value, ValueId};
+use crate::ops::forms::{Extent, Form, Resize};
+use crate::ops::tiling::{PartialNode, Sliding, needs_a_target};
+use crate::passes::tile::builder::{Built, Input};
+use crate::passes::tile::dataflow::{Dataflow, Stage};
+use crate::passes::tile::integer::Int;
+
+/// Tools infer shapes from the weights of a node's own graph, so the body gets a copy of each small one.
+const LARGEST_COPIED_WEIGHT: u64 = 1 << 10;
+/// The slot of a `Resize`'s sizes.
+const SIZES: usize = 3;
+
+impl Scope {
+    pub(super) fn lead_length(&self, flow: &Dataflow, geometry: &Geometry) -> Built<Int> {
+        Ok(self.shapes[geometry.lead][known(flow.streams[geometry.lead].axes[geometry.level])?].clone())
+    }
+
+    /// The same streams, if the lead had this length along the axis.
+    pub(super) fn along(&self, flow: &Dataflow, geometry: &Geometry, lead_length: &Int) -> Scope {
+        self.with_lengths(flow, geometry, &geometry.lengths(flow, lead_length))
+    }
+
+    pub(super) fn with_lengths(&self, flow: &Dataflow, geometry: &Geometry, lengths: &[Int]) -> Scope {
+        let mut scope = self.clone();
+        for ((stream, shape), length) in flow.streams.iter().zip(&mut scope.shapes).zip(lengths) {
+            if let Some(axis) = stream.axes[geometry.level] {
+                shape[axis] = length.clone();
+            }
+        }
+        scope
+    }
+}
+
+/// The stage's node for a window of its inputs.
+pub(super) fn node_on_a_part(stage: &Stage) -> Option<PartialNode> {
+    let along = stage.axes.iter().filter_map(|&axis| Some((axis, stage.step.sliding(axis)?)));
+    Sliding::on_a_part(stage.step.node, along).ok()
+}
+
+impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
+    /// Runs all stages on the sources that `scope` has, and gives the exits.
+    pub(super) fn copy_stages(&mut self, mut scope: Scope) -> Built<Vec<ValueId>> {
+        for stage in &self.flow.stages {
+            let operands: Vec<_> = stage.inputs.iter().map(|stream| scope.values[(*stream)?]).collect();
+            let partial = known(node_on_a_part(stage))?;
+            let results = self.copy_stage(stage, partial, &operands, &scope.shapes[stage.outputs[0]])?;
+            for (&output, result) in stage.outputs.iter().zip(results) {
+                scope.values[output] = Some(result);
+            }
+        }
+        self.flow.exits().map(|exit| known(scope.values[exit])).collect()
+    }
+
+    /// Adds `partial` to the innermost body. `pieces` has the inputs that are cut, and `shape` is its result's.
+    pub(super) fn copy_stage(
+        &mut self,
+        stage: &Stage<'p, 'm>,
+        mut partial: PartialNode,
+        pieces: &[Option<ValueId>],
+        shape: &[Int],
+    ) -> Built<Vec<ValueId>> {
+        let node = stage.step.node;
+        let sizes = self.sizes_operand(node, shape)?;
+        if needs_a_target(node) && node.op() != Op::Reshape {
+            (partial.op, partial.attributes) = (Op::Reshape, Attributes::default());
+        }
+        let mut replaced: Vec<Option<Input>> = vec![None; pieces.len().max(SIZES + 1)];
+        let is_kept = |slot: usize| {
+            (slot == 0 || partial.operands.is_none()) && sizes.as_ref().is_none_or(|it| it.0 != slot)
+        };
+        for (slot, input) in node.inputs().enumerate().filter(|&(slot, _)| is_kept(slot)) {
+            let producer = match pieces[slot] {
+                Some(_) => self.flow.dequantizer(stage, slot),
+                None => {
+                    input.and_then(Value::producer).filter(|&producer| is_fused_with_its_reader(producer))
+                }
+            };
+            replaced[slot] = match producer {
+                Some(producer) => Some(self.copy_producer(producer, pieces[slot])?.into()),
+                None => pieces[slot].map(Input::Value),
+            };
+        }
+        if let Some((slot, sizes)) = sizes {
+            replaced[slot] = Some(sizes);
+        }
+        let stem = if node.name().is_empty() {
+            self.flow.streams[stage.outputs[0]].value.name()
+        } else {
+            node.name()
+        };
+        let (name, notes) = (stem.with_suffix("@tile"), node.spec().notes.clone());
+        let annotations = node.spec().annotations.clone();
+        let spec = NodeSpec { name, notes, annotations, ..NodeSpec::new(partial.op, partial.attributes) };
+        self.builder.add_in(self.builder.innermost(), |patch| {
+            let kept = if partial.operands.is_some() { 1 } else { replaced.len() };
+            let mut wires: Vec<Option<Wire>> = (0..kept)
+                .map(|slot| match &replaced[slot] {
+                    Some(input) => Some(input.wire(patch)),
+                    None => node.input(slot).map(|input| captured(patch, input)),
+                })
+                .collect();
+            wires.truncate(wires.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
+            let copy = patch.add_with_constants(spec, wires, partial.operands);
+            patch.set_output_count(copy, stage.outputs.len());
+        })
+    }
+
+    /// The operand that gives the size of the node's result, if it has one, with its slot.
+    fn sizes_operand(&mut self, node: Node, shape: &[Int]) -> Built<Option<(usize, Input)>> {
+        if needs_a_target(node) || node.op() == Op::Expand {
+            return Ok(Some((1, self.builder.vector(shape)?)));
+        }
+        let Some(Resize { axes, extent: Extent::Sizes(_), .. }) = Resize::of(node) else { return Ok(None) };
+        let sizes: Vec<Int> = axes.iter().map(|&axis| shape[axis].clone()).collect();
+        Ok(Some((SIZES, self.builder.vector(&sizes)?)))
+    }
+
+    /// Copies a node into the body, to work on `piece` or on what it reads now.
+    fn copy_producer(&mut self, node: Node, piece: Option<ValueId>) -> Built<ValueId> {
+        let outputs = self.builder.add_in(self.builder.innermost(), |patch| {
+            let mut wires: Vec<Option<Wire>> = Vec::new();
+            for (slot, input) in node.inputs().enumerate() {
+                wires.push(match piece {
+                    Some(piece) if slot == 0 => Some(piece.into()),
+                    _ => input.map(|input| captured(patch, input)),
+                });
+            }
+            patch.add_spec(NodeSpec::new(node.op(), node.attributes().clone()), wires);
+        })?;
+        Ok(outputs[0])
+    }
+}
+
+/// Whether runtimes take the node and its reader as one, which they do only within a graph.
+fn is_fused_with_its_reader(node: Node) -> bool {
+    let widens_a_weight = node.op() == Op::Cast && node.input(0).is_some_and(Value::is_weight);
+    (node.op() == Op::DequantizeLinear || widens_a_weight) && !node.annotations().excludes("tile")
+}
+
+fn captured(patch: &mut Patch, value: Value) -> Wire {
+    match value.constant() {
+        Some(tensor) if value.is_weight() && tensor.byte_size() <= LARGEST_COPIED_WEIGHT => {
+            patch.add_named_constant(value.name().with_suffix("@tile"), tensor.clone())
+        }
+        _ => value.into(),
+    }
+}
