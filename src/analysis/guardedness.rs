@@ -15,7 +15,7 @@ use cranelift_entity::EntitySet;
 
 use super::shapes;
 use crate::ir::{Graph, Model, Node, NodeId, Op, Value};
-use crate::ops::{self, Call};
+use crate::ops;
 
 /// A tensor of more elements is data, and no list of sizes.
 const LONGEST_LIST: u64 = 128;
@@ -34,9 +34,7 @@ impl Hidden {
         let mut hidden = Hidden::default();
         let mut misled = EntitySet::new();
         for node in model.main().with_subgraphs().into_iter().flat_map(Graph::nodes) {
-            let misleads =
-                node.output(0).is_some_and(|result| ops::misleads_onnx(&Call::of(node), result.facts()));
-            if misleads && !misled.contains(node.id()) {
+            if ops::misleads_onnx(node) && !misled.contains(node.id()) {
                 hidden.causes.push(format!("ONNX's shape inference may be wrong about {node}"));
                 hidden.add(descendants(node, &mut misled));
             }

@@ -8,7 +8,7 @@ use super::resolve::Resolved;
 use crate::analysis::exactness::Exactness;
 use crate::analysis::guardedness::Hidden;
 use crate::error::EditError;
-use crate::ir::{Model, Node, NodeId, ValueId};
+use crate::ir::{Model, Node, NodeId, Type, Value, ValueId};
 use crate::ops;
 
 #[derive(Default)]
@@ -44,8 +44,7 @@ impl Guards {
 
     pub fn check_node(&self, node: Node) -> Result<(), EditError> {
         if self.hidden.forbids(node) {
-            let reason = format!("{node} hides a size with which runtimes might not load the model");
-            return Err(EditError::Forbidden(reason));
+            return Err(revealing(node));
         }
         Ok(())
     }
@@ -53,6 +52,9 @@ impl Guards {
     pub fn check(&mut self, model: &Model, patch: &Resolved) -> Result<(), EditError> {
         let rewired = || patch.rewired.iter().map(|edge| edge.0);
         patch.replaced.iter().copied().chain(rewired()).try_for_each(|id| self.check_node(model.node(id)))?;
+        for &(value, source) in &patch.redirected {
+            self.check_declaration(model.value(value), source)?;
+        }
         let handovers = || patch.written.iter().chain(&patch.redirected);
         for &(value, source) in handovers() {
             // A `Constant` that becomes a weight is the same tensor still.
@@ -74,6 +76,18 @@ impl Guards {
         Ok(())
     }
 
+    /// The value that takes an output's place also takes its declared shape, which runtimes believe.
+    fn check_declaration(&self, value: Value, heir: Source) -> Result<(), EditError> {
+        let Source::Value(heir) = heir else { return Ok(()) };
+        let declared = value.declared().and_then(|declared| declared.ty.as_ref());
+        let states_shape =
+            value.is_output() && declared.is_some_and(|ty| Type::from_declared(ty).shape().is_some());
+        match value.model().value(heir).producer() {
+            Some(producer) if states_shape && self.hidden.contains(producer.id()) => Err(revealing(producer)),
+            _ => Ok(()),
+        }
+    }
+
     /// To be taken before the patch is committed, and given to [`Guards::follow`] after.
     pub fn handovers(&self, patch: &Resolved) -> Option<Handovers> {
         let exactness = self.exactness.as_ref()?;
@@ -92,4 +106,8 @@ impl Guards {
         let changed = applied.order.iter().chain(&handovers.rewired);
         changed.filter_map(|&id| model.get_node(id)).for_each(|node| exactness.add_node(node));
     }
+}
+
+fn revealing(node: Node) -> EditError {
+    EditError::Forbidden(format!("{node} hides a size with which runtimes might not load the model"))
 }

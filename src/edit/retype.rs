@@ -44,7 +44,9 @@ impl Editor<'_> {
         }
         self.strict = Some(strict);
         let result = work(self);
-        if self.strict.take().is_some_and(|strict| strict.has_weakened()) || has_namesakes {
+        let has_weakened = self.strict.take().is_some_and(|strict| strict.has_weakened());
+        // A simpler body may say more about the calls of its function.
+        if has_weakened || has_namesakes || !self.model.functions().is_empty() {
             infer_types(self.model);
         }
         result

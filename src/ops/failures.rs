@@ -3,7 +3,7 @@
 use super::forms::{Fill, Form, Pad};
 use super::shapes::matrix::einsum_widens;
 use super::{Call, axis_in, infer};
-use crate::ir::{Dim, Facts, Op};
+use crate::ir::{Dim, Node, Op, Value};
 
 /// Larger constants are not searched for a bad element.
 const LARGEST_SEARCHED: u64 = 1 << 16;
@@ -36,6 +36,9 @@ pub(crate) fn failure(call: &Call) -> Option<String> {
         Op::LayerNormalization | Op::RMSNormalization if !stretches(call.shape(1)?, result?) => {
             "its scale does not broadcast to its input"
         }
+        Op::Max | Op::Mean | Op::Min | Op::Sum if call.opset < 8 && broadcasts(call, result?) => {
+            "its inputs differ in shape, and it broadcasts only from opset 8"
+        }
         Op::Pad if pads_from_nothing(call)? => "it repeats the elements of an empty axis",
         _ => return None,
     };
@@ -53,6 +56,11 @@ fn differ(a: &Dim, b: &Dim) -> bool {
 fn stretches(from: &[Dim], to: &[Dim]) -> bool {
     let mut pairs = from.iter().rev().zip(to.iter().rev());
     from.len() <= to.len() && pairs.all(|(from, to)| *from == 1 || !differ(from, to))
+}
+
+fn broadcasts(call: &Call, result: &[Dim]) -> bool {
+    let mut shapes = (0..call.inputs.len()).filter_map(|slot| call.shape(slot));
+    shapes.any(|shape| shape.len() != result.len() || shape.iter().zip(result).any(|(a, b)| differ(a, b)))
 }
 
 fn indexes_outside(call: &Call) -> Option<bool> {
@@ -82,7 +90,12 @@ fn pads_from_nothing(call: &Call) -> Option<bool> {
 
 /// Whether ONNX's shape inference, which runtimes apply when they load a model, may find a size for the
 /// result that a run does not give.
-pub(crate) fn misleads_onnx(call: &Call, result: &Facts) -> bool {
+pub(crate) fn misleads_onnx(node: Node) -> bool {
+    if node.op() == Op::If {
+        return mixes_branches(node);
+    }
+    let Some(result) = node.output(0).map(Value::facts) else { return false };
+    let call = &Call::of(node);
     let is_disputed = || {
         let mut axes = call.shape(0).into_iter().flatten().zip(result.ty.shape().into_iter().flatten());
         axes.any(|(before, after)| before.known().is_some() && after.known().is_none())
@@ -98,6 +111,16 @@ pub(crate) fn misleads_onnx(call: &Call, result: &Facts) -> bool {
             let is_fixed = |shape: &[Dim]| shape.iter().skip(2).any(|size| size.known().is_some());
             is_disputed() || pads_itself && call.flag("ceil_mode") && call.shape(0).is_some_and(is_fixed)
         }
+        // It refuses a -1 beside a 0, which ONNX Runtime runs.
+        Op::Reshape if call.flag("allowzero") => {
+            let target = call.partly_known_list("shape").unwrap_or_default();
+            target.contains(&Dim::from(-1)) && target.contains(&Dim::from(0))
+        }
+        // It keeps the axis beside a `split`, where ONNX Runtime drops it.
+        Op::SplitToSequence => {
+            let has_one_length = call.input(1).is_some() && call.shape(1).is_none_or(<[Dim]>::is_empty);
+            has_one_length && call.int("keepdims", 1) == 0
+        }
         Op::ConvTranspose => is_disputed() && call.window().is_some(),
         Op::Resize | Op::Slice | Op::Upsample => is_disputed() && has_constant_operands(),
         Op::Range => {
@@ -105,4 +128,19 @@ pub(crate) fn misleads_onnx(call: &Call, result: &Facts) -> bool {
         }
         _ => false,
     }
+}
+
+/// Before opset 11, ONNX takes what either branch of an `If` gives to be true of both.
+fn mixes_branches(node: Node) -> bool {
+    let Some((then, otherwise)) = node.subgraph("then_branch").zip(node.subgraph("else_branch")) else {
+        return false;
+    };
+    node.opset() < 11
+        && then.outputs().zip(otherwise.outputs()).any(|(a, b)| !look_alike(a.shape(), b.shape()))
+}
+
+/// Whether two shapes have the same rank and the same numbers.
+fn look_alike(a: Option<&[Dim]>, b: Option<&[Dim]>) -> bool {
+    let numbers = |shape: &[Dim]| shape.iter().map(Dim::known).collect::<Vec<_>>();
+    a.map(numbers) == b.map(numbers)
 }

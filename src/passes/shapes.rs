@@ -18,6 +18,7 @@ fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     if cx.is_trial {
         return Ok(());
     }
+    open_negative_sizes(editor);
     let model = editor.model();
     // tract takes a name for a size of its own, and then refuses the numbers that its user gives for the inputs.
     // But ONNX Runtime fuses by the names that a file has, so those must stay.
@@ -55,6 +56,21 @@ fn is_stated_by_name(value: Value) -> bool {
     let agrees =
         |(stated, size): (&DeclaredDim, &Dim)| size.name().is_some() && stated.size.symbol() == size.name();
     value.producer().is_some() && !value.is_output() && stated.iter().zip(shape).any(agrees)
+}
+
+/// ONNX's checker computes with an input's -1 as a size, and would now reach nodes that it could not before.
+fn open_negative_sizes(editor: &mut Editor) {
+    let main = editor.model().main();
+    let stated = |value: Value| Some((value.id(), value.declared()?.ty.clone()?));
+    let interface: Vec<_> = main.inputs().chain(main.outputs()).filter_map(stated).collect();
+    for (id, mut ty) in interface {
+        for dim in ty.dims_mut().into_iter().flatten() {
+            if matches!(dim.size, DeclaredSize::Number(..0)) {
+                dim.size = DeclaredSize::Open;
+            }
+        }
+        editor.set_declared_type(id, Some(ty));
+    }
 }
 
 /// The type to state, or `None` to leave the value's declaration alone.

@@ -6,11 +6,19 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
+from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
 import onnx
 
 ROOT = Path(__file__).parents[2]
 COMMAND = os.environ.get("ONNXPREP", str(ROOT / "target/debug/onnxprep"))
+RUNTIME_ERRORS = (
+    runtime.Fail,
+    runtime.InvalidArgument,
+    runtime.InvalidGraph,
+    runtime.NotImplemented,
+    runtime.RuntimeException,
+)
 
 
 def onnxprep(*arguments, status=0, cwd=None):
@@ -32,6 +40,20 @@ def rewrite(model, folder, *options):
     onnxprep("rewrite", folder / "in.onnx", folder / "out.onnx", *options)
     onnx.checker.check_model(folder / "out.onnx", full_check=True)
     return folder / "out.onnx"
+
+
+def session(model, optimized_path=None):
+    """It optimizes only if it has a path for the result.
+
+    It reuses no buffers: ONNX Runtime picks them by the names of sizes, even by a name like `?`.
+    """
+    options = ort.SessionOptions()
+    options.enable_mem_reuse, options.intra_op_num_threads = False, 1
+    if optimized_path:
+        options.optimized_model_filepath = str(optimized_path)
+    else:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 
 def run(model, feeds):

@@ -40,7 +40,9 @@ def make_feeds(graph, given, trial):
         tensor = value.type.tensor_type
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
         shape = [
-            dim.dim_value if dim.HasField("dim_value") else int(given.get(dim.dim_param, [3])[0])
+            dim.dim_value
+            if dim.HasField("dim_value") and dim.dim_value >= 0
+            else int(given.get(dim.dim_param, [3])[0])
             for dim in tensor.shape.dim
         ]
         if value.name in given:

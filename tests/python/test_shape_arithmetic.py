@@ -6,10 +6,8 @@ import os
 import random
 
 import numpy as np
-import onnxruntime as ort
 import pytest
-from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
-from support import assert_same, rewrite
+from support import RUNTIME_ERRORS, assert_same, rewrite, session
 
 import onnx
 from onnx import TensorProto, helper, numpy_helper
@@ -85,34 +83,13 @@ class Chain:
         return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)])
 
 
-def loaded(model):
-    options = ort.SessionOptions()
-    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.enable_mem_reuse, options.intra_op_num_threads = False, 1
-    return ort.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
-
-
-def is_plain(target, shape):
-    """Not so if a -1 stands beside a size of 0, which the standard leaves open, or if a computed size of 0
-    copies another size: inference takes a computed size at its word."""
-    return not np.any(shape[target == 0]) and (-1 not in target or np.all(shape[target != -1]))
-
-
 def valid_runs(model):
     """Feeds and their results, for the sizes that suit the chain."""
-    probed = onnx.ModelProto.FromString(model.SerializeToString())
-    reshapes = [node for node in model.graph.node if node.op_type == "Reshape"]
-    probed.graph.output.extend(
-        onnx.ValueInfoProto(name=name) for n in reshapes for name in (n.input[1], *n.output)
-    )
-    session = loaded(probed)
+    before = session(model)
     for a, b in SIZES:
         feeds = {"x": np.arange(a * b * 2, dtype=np.float32).reshape(a, b, 2)}
-        with contextlib.suppress(Fail, InvalidArgument, RuntimeException):
-            tensor, size, *probes = session.run(None, feeds)
-            pairs = zip(probes[::2], probes[1::2], strict=True)
-            if all(is_plain(target, np.array(result.shape)) for target, result in pairs):
-                yield feeds, {0: tensor, 1: size}
+        with contextlib.suppress(*RUNTIME_ERRORS):
+            yield feeds, dict(enumerate(before.run(None, feeds)))
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -121,6 +98,6 @@ def test_same_answers_at_every_size(seed, tmp_path):
     runs = list(valid_runs(model))
     if not runs:
         pytest.skip("no size suits this chain")
-    after = loaded(onnx.load(rewrite(model, tmp_path, "--standard")))
+    after = session(onnx.load(rewrite(model, tmp_path, "--standard")))
     for feeds, expected in runs:
         assert_same(expected, dict(enumerate(after.run(None, feeds))))

@@ -45,7 +45,8 @@ pub fn reshape(call: &Call) -> Inferred<Shape> {
 /// The standard has no answer for a -1 beside a size of 0. With `allowzero`, ONNX Runtime ignores the zeros.
 fn rest_beside_zero(call: &Call, others: &[Dim]) -> Inferred<Dim> {
     require(call.flag("allowzero"), "its shape has a -1 beside a size of 0")?;
-    let without_zeros = |sizes: &[Dim]| Dim::product(sizes.iter().filter(|size| **size != 0));
+    let without_zeros =
+        |sizes: &[Dim]| sizes.iter().fold(Dim::from(1), |product, size| product * size.max(&1.into()));
     Ok(call.shape(0).map_or(Dim::UNKNOWN, |input| without_zeros(input).floor_div(&without_zeros(others))))
 }
 
@@ -117,6 +118,8 @@ pub fn expand(call: &Call) -> Inferred<Shape> {
 
 pub fn tile(call: &Call) -> Inferred<Shape> {
     let repeats = call.vector(1).or_else(|_| Ok(open(call.dims(0)?.len())))?;
+    let is_negative = |times: &Dim| times.known().is_some_and(|times| times < 0);
+    require(!repeats.iter().any(is_negative), "a number of repeats is negative")?;
     Ok(call.ranked(0, repeats.len())?.iter().zip(&repeats).map(|(size, times)| size * times).collect())
 }
 
@@ -135,7 +138,11 @@ pub fn concat_slots(call: &Call, slots: impl Iterator<Item = usize> + Clone) -> 
     };
     // ONNX Runtime lets an empty input have any shape.
     let is_empty = |slot: usize| call.shape(slot).is_some_and(|shape| shape.iter().any(|size| *size == 0));
-    let joined = slots.clone().try_fold(with_size(&open(rank), axis, 0.into()), join);
+    let adds_nothing =
+        |slot: usize| call.shape(slot).is_some_and(|shape| shape.len() == rank && shape[axis] == 0);
+    let are_all_empty = slots.clone().all(adds_nothing);
+    let mut telling = slots.clone().filter(|&slot| are_all_empty || !adds_nothing(slot));
+    let joined = telling.try_fold(with_size(&open(rank), axis, 0.into()), join);
     joined.map_err(|stop| if slots.clone().any(is_empty) { Stop::Unknown } else { stop })
 }
 

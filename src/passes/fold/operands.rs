@@ -59,10 +59,12 @@ fn reshape_target(site: &Site) -> Option<Patch> {
         target.iter().zip(&spelled).filter(|pair| pair.1.is_none()).map(|pair| pair.0).collect();
     site.require(open.len() <= 1, "more than one size is neither fixed nor the input's own")?;
     // A -1 has no meaning beside a size of 0, so it may be new only where the others cannot be 0.
+    // With `allowzero`, ONNX Runtime gives it one, which the constant target would lose.
     let may_be_empty = |axis: usize| data.shape().and_then(|shape| shape.get(axis)?.lower_bound()) < Some(1);
     let copies_empty = (0..spelled.len()).any(|axis| spelled[axis] == Some(0) && may_be_empty(axis));
+    let is_new = |size: &&Dim| **size != -1 || allows_zero;
     site.require(
-        open.iter().all(|size| **size == -1 || !copies_empty),
+        !(copies_empty && open.iter().any(is_new)),
         "a -1 would be ambiguous if another size were 0",
     )?;
     let spelled: Vec<i64> = spelled.into_iter().map(|size| size.unwrap_or(-1)).collect();

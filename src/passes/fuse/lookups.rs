@@ -40,6 +40,9 @@ fn quantized_lookup(site: &Site) -> Option<Patch> {
     let scale_rows = match axis {
         Some(axis) if call.flag("block_size") => {
             site.require(axis != rows, "the blocks span several rows")?;
+            let is_one_block =
+                found[SCALES].rank()? + index_rank == 2 && *found[SCALES].shape()?.get(axis)? == 1;
+            site.require(!is_one_block, "ONNX Runtime takes a single scale for one without blocks")?;
             Some(rows)
         }
         Some(axis) if axis == rows => Some(0),
@@ -52,7 +55,7 @@ fn quantized_lookup(site: &Site) -> Option<Patch> {
         attributes.set("axis", if axis > rows { axis + index_rank - 1 } else { axis } as i64);
     }
     let mut parameters: Vec<Wire> = dequantizer.inputs().skip(1).flatten().map(Wire::from).collect();
-    if axis == Some(rows) && index_rank != 1 {
+    if axis == Some(rows) && index_rank > 1 {
         // A scale for each index is no vector any more, so each row becomes one block.
         let [_, columns] = table.shape()? else { return site.refuse("the scales would not be a vector") };
         site.require(rows == 0, "the scales would not be a vector")?;

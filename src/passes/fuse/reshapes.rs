@@ -1,7 +1,7 @@
 //! Merges operators that change only a tensor's shape with their neighbours.
 
 use crate::edit::{Patch, Wire};
-use crate::ir::{Dim, Node, Op, Tensor};
+use crate::ir::{Dim, Node, Op, Tensor, Value};
 use crate::ops::Call;
 use crate::ops::forms::{Form, Reduce};
 use crate::passes::rules::moves::{Move, RESHAPING, is_reshaping};
@@ -29,12 +29,15 @@ pub(super) const RULES: &[Rule] = &[
 ];
 
 /// Whether a `Reshape` gives the same shape when it reads a tensor of the shape `from` instead. Only a 0
-/// in its target looks at the input's axes.
+/// in its target looks at the input's axes, or with `allowzero` a -1 beside it.
 fn target_suits(reshape: Node, from: Option<&[Dim]>) -> Option<bool> {
-    if reshape.attributes().int("allowzero").is_some_and(|allows| allows != 0) {
-        return Some(true);
-    }
     let between = reshape.input(0)?.shape();
+    if Call::of(reshape).flag("allowzero") {
+        let has_same_empty_axes = from.zip(between).is_some_and(|(a, b)| maybe_empty(a).eq(maybe_empty(b)));
+        return Some(
+            has_same_empty_axes || !may_have_rest_beside_zero(&reshape.input(1)?.facts().elements()?),
+        );
+    }
     let is_shared =
         |axis| from.zip(between).is_some_and(|(a, b)| a.get(axis).is_some() && a.get(axis) == b.get(axis));
     let target = reshape.input(1)?.facts().elements()?;
@@ -44,6 +47,22 @@ fn target_suits(reshape: Node, from: Option<&[Dim]>) -> Option<bool> {
             .enumerate()
             .all(|(axis, entry)| *entry == -1 || entry.is_at_least(1) || is_shared(axis)),
     )
+}
+
+fn maybe_empty(shape: &[Dim]) -> impl Iterator<Item = &Dim> {
+    shape.iter().filter(|size| !size.is_at_least(1))
+}
+
+/// ONNX Runtime then finds the -1 from those of the input's axes that are not empty.
+fn may_have_rest_beside_zero(target: &[Dim]) -> bool {
+    target.iter().any(|entry| !entry.is_at_least(0)) && maybe_empty(target).count() > 1
+}
+
+/// Whether a node that reshapes could merge with another that reshapes a tensor of the shape `from` for it.
+pub(super) fn could_merge(node: Node, from: &[Dim]) -> bool {
+    let result = node.output(0).and_then(Value::shape);
+    let is_direct = result.is_some_and(|to| Move::reshaping(Some(from), to).is_some());
+    is_direct || node.op() == Op::Reshape && target_suits(node, Some(from)) == Some(true)
 }
 
 fn merge_reshapes(site: &Site) -> Option<Patch> {

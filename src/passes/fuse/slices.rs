@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use super::reshapes::could_merge;
 use crate::edit::{Cut, Patch};
 use crate::ir::{Contents, Dim, Node, Op, Value};
 use crate::ops::forms::{Form, Slice};
@@ -139,14 +140,21 @@ impl<'m> Part<'m> {
                 let indices: Vec<i64> =
                     indices.ints()?.iter().map(|&i| if i < 0 { i + size } else { i }).collect();
                 let start = range_start(&indices)?;
-                // The `Squeeze` that this needs must cost nothing.
-                let is_free = !squeezes || node.output(0)?.sole_reader().is_some_and(is_reshaping);
+                let is_free = !squeezes || reader_absorbs_squeeze(node, shape, axis);
                 is_free.then_some(Part { node, axis, start, count: indices.len() as i64, squeezes })?
             }
             _ => return None,
         };
         (part.count > 0).then_some(part)
     }
+}
+
+/// Whether a `Squeeze` of this axis, in place of the `Gather`, would merge with the node that reads it.
+fn reader_absorbs_squeeze(gather: Node, whole: &[Dim], axis: usize) -> bool {
+    let Some(reader) = gather.output(0).and_then(Value::sole_reader) else { return false };
+    let mut part = whole.to_vec();
+    part[axis] = 1.into();
+    is_reshaping(reader) && could_merge(reader, &part)
 }
 
 fn split(site: &Site) -> Option<Patch> {
