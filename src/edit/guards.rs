@@ -28,13 +28,7 @@ pub(super) struct Handovers {
 
 impl Guards {
     pub fn new(model: &Model, hidden: Hidden) -> Self {
-        let mut updated = EntitySet::new();
-        for node in model.all_nodes() {
-            for value in ops::updated_inputs(node).iter().filter_map(|&slot| node.input(slot)) {
-                updated.insert(value.id());
-            }
-        }
-        Guards { hidden, updated, exactness: None }
+        Guards { hidden, updated: updated_values(model), exactness: None }
     }
 
     /// A step that has been removed since no longer counts.
@@ -110,4 +104,28 @@ impl Guards {
 
 fn revealing(node: Node) -> EditError {
     EditError::Forbidden(format!("{node} hides a size with which runtimes might not load the model"))
+}
+
+/// What nodes update in place, and what calls pass to a function that updates it.
+fn updated_values(model: &Model) -> EntitySet<ValueId> {
+    let mut updated = EntitySet::new();
+    let mut is_growing = false;
+    for node in model.all_nodes() {
+        for value in ops::updated_inputs(node).iter().filter_map(|&slot| node.input(slot)) {
+            is_growing |= updated.insert(value.id());
+        }
+    }
+    while std::mem::take(&mut is_growing) {
+        for call in model.all_nodes() {
+            let Some(callee) = call.callee() else { continue };
+            for (formal, passed) in model.graph(callee.body).inputs().zip(call.inputs()) {
+                if let Some(passed) = passed
+                    && updated.contains(formal.id())
+                {
+                    is_growing |= updated.insert(passed.id());
+                }
+            }
+        }
+    }
+    updated
 }

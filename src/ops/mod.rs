@@ -68,12 +68,18 @@ pub(crate) fn only_moves(op: Op) -> bool {
     matches!(table::info(op).cost, Cost::Free)
 }
 
+/// The node's operator, also while it is opaque because a function's caller has a say in its attributes.
+fn standard_op(node: Node) -> Op {
+    let standard = node.foreign().filter(|foreign| foreign.domain.is_empty());
+    standard.and_then(|foreign| Op::from_name(foreign.name.as_bytes())).unwrap_or(node.op())
+}
+
 /// The input slots that the node updates in place, which a training `BatchNormalization` does to its
 /// statistics in ONNX Runtime.
 pub(crate) fn updated_inputs(node: Node) -> &'static [usize] {
     let trains =
         || node.attributes().int("training_mode").unwrap_or(0) != 0 || node.outputs().flatten().count() > 1;
-    if node.op() == Op::BatchNormalization && trains() { &[3, 4] } else { &[] }
+    if standard_op(node) == Op::BatchNormalization && trains() { &[3, 4] } else { &[] }
 }
 
 /// Whether the operator is a convolution or a matrix product.

@@ -20,9 +20,7 @@ pub(crate) fn sums(node: Node) -> bool {
 
 /// Whether a change in the last bit of this input can change the node's result by a whole step.
 pub(crate) fn is_step(node: Node, slot: usize) -> bool {
-    // A standard operator is opaque while a function's caller has a say in its attributes.
-    let standard = node.foreign().filter(|foreign| foreign.domain.is_empty());
-    let op = standard.and_then(|foreign| Op::from_name(foreign.name.as_bytes())).unwrap_or(node.op());
+    let op = super::standard_op(node);
     match op {
         Op::Cast | Op::CastLike => {
             let gives_float =

@@ -46,6 +46,15 @@ fn optional_outputs(site: &Site) -> Option<Patch> {
     if node.outputs().skip(1).all(|output| output.is_none()) || node.outputs().skip(1).any(is_read) {
         return None;
     }
+    if node.op() == Op::MaxPool {
+        // Without indices ONNX Runtime takes another kernel, which refuses negative padding.
+        let window = site.call().window()?;
+        let skips_elements = window.axes.iter().any(|axis| axis.stride > axis.kernel);
+        site.require(
+            !(window.auto_pad.starts_with("SAME") && skips_elements),
+            "its padding may be negative",
+        )?;
+    }
     let mut patch = Patch::new(node.graph());
     let plain = patch.rebuild(node, node.inputs().map(|input| input.map(Wire::from)));
     patch.set_output_count(plain, 1);
