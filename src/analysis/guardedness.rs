@@ -61,6 +61,19 @@ impl Hidden {
         self.causes.len() > count
     }
 
+    /// Adds what leads, in `model`, to the disputes that only `rewritten` has. Returns whether there are any.
+    pub fn add_disputes(&mut self, model: &Model, rewritten: &Model) -> bool {
+        let found = Hidden::for_disputes(rewritten);
+        let is_new = |node: &Node| found.contains(node.id()) && !self.contains(node.id());
+        let roots: Vec<Node> = model.all_nodes().filter(is_new).collect();
+        if roots.is_empty() {
+            return false;
+        }
+        self.causes.extend(found.causes);
+        self.add(roots);
+        true
+    }
+
     pub fn contains(&self, node: NodeId) -> bool {
         self.nodes.contains(node)
     }

@@ -52,8 +52,8 @@ fn run_steps(editor: &mut Editor, cx: &mut Context, phase: Phase) -> Result<()> 
 
 /// Runs the rules of all chosen passes on one worklist.
 ///
-/// Only the result shows which subgraphs are left that cannot run. If there are any, the work is done again,
-/// and the sizes that lead to them stay hidden.
+/// Only the result shows which subgraphs are left that cannot run, and which disputed sizes came out of them. If
+/// there are any, the work is done again, and the sizes that lead to them stay hidden.
 fn simplify(model: &mut Model, cx: &mut Context) {
     let options = cx.options;
     let rules = chosen(options).flat_map(|pass| pass.rule_list().map(|rule| (pass.name, rule)));
@@ -69,7 +69,9 @@ fn simplify(model: &mut Model, cx: &mut Context) {
         editor.guard(hidden.clone());
         editor.strictly(true, |editor| rules::run(editor, &rules, &mut cx.log));
         match &start {
-            Some(start) if hidden.add_failures(&start.0, model) => (*model, cx.log) = start.clone(),
+            Some(start) if hidden.add_failures(&start.0, model) || hidden.add_disputes(&start.0, model) => {
+                (*model, cx.log) = start.clone()
+            }
             _ => break,
         }
     }
