@@ -29,6 +29,13 @@ pub(crate) struct Hidden {
 }
 
 impl Hidden {
+    /// For all that the model shows as it is.
+    pub fn of(model: &Model) -> Self {
+        let mut hidden = Hidden::for_disputes(model);
+        hidden.add_failures(model, model);
+        hidden
+    }
+
     /// For the nodes that ONNX's inference gets wrong.
     pub fn for_disputes(model: &Model) -> Self {
         let mut hidden = Hidden::default();
@@ -42,9 +49,14 @@ impl Hidden {
         hidden
     }
 
-    /// Adds what leads, in `model`, to the subgraphs that cannot run in `rewritten`, which was made from it.
+    /// Adds what leads, in `model`, to the trouble that shows in `rewritten`, which was made from it.
     /// Returns whether that is anything new.
-    pub fn add_failures(&mut self, model: &Model, rewritten: &Model) -> bool {
+    pub fn add_revealed(&mut self, model: &Model, rewritten: &Model) -> bool {
+        self.add_failures(model, rewritten) || self.add_disputes(model, rewritten)
+    }
+
+    /// For the subgraphs that cannot run.
+    fn add_failures(&mut self, model: &Model, rewritten: &Model) -> bool {
         let count = self.causes.len();
         for failure in shapes::guarded_failures(rewritten) {
             let roots: Vec<Node> = match (failure.call, failure.guard) {
@@ -61,8 +73,8 @@ impl Hidden {
         self.causes.len() > count
     }
 
-    /// Adds what leads, in `model`, to the disputes that only `rewritten` has. Returns whether there are any.
-    pub fn add_disputes(&mut self, model: &Model, rewritten: &Model) -> bool {
+    /// For the disputes that only `rewritten` has.
+    fn add_disputes(&mut self, model: &Model, rewritten: &Model) -> bool {
         let found = Hidden::for_disputes(rewritten);
         let is_new = |node: &Node| found.contains(node.id()) && !self.contains(node.id());
         let roots: Vec<Node> = model.all_nodes().filter(is_new).collect();

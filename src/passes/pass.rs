@@ -30,8 +30,16 @@ pub(super) type Step = fn(&mut Editor, &mut Context) -> Result<()>;
 pub(super) enum Phase {
     /// Reads what needs the file's own nodes and names.
     Prepare,
+    /// Raises the opset, so that the rules may use newer operators.
+    Raise,
     /// Runs the rules of all passes until nothing changes.
     Simplify,
+    /// Changes the interface where that takes the simplified model.
+    Adapt,
+    /// Lowers the opset, and expands what the target lacks.
+    Convert,
+    /// Narrows types. It comes after all rules that compute on weights.
+    Narrow,
     /// Splits work. It measures its trials with the later phases.
     Tile,
     /// Decides where and when nodes run.
@@ -41,8 +49,15 @@ pub(super) enum Phase {
 }
 
 impl Phase {
-    pub const ALL: [Phase; 5] =
-        [Phase::Prepare, Phase::Simplify, Phase::Tile, Phase::Arrange, Phase::Annotate];
+    pub const ALL: [Phase; 9] = {
+        use Phase::*;
+        [Prepare, Raise, Simplify, Adapt, Convert, Narrow, Tile, Arrange, Annotate]
+    };
+
+    /// Whether the rules run again on what it made.
+    pub fn is_simplified(self) -> bool {
+        matches!(self, Phase::Adapt | Phase::Convert)
+    }
 }
 
 impl PassInfo {

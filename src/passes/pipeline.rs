@@ -20,19 +20,23 @@ pub(crate) fn run(model: &mut Model, options: &RewriteOptions) -> Result<Log> {
     if options.standard {
         Editor::keeping_values(model).remove_copies();
     }
-    run_phases(model, &mut cx, Phase::Simplify)?;
+    run_phases(model, &mut cx, Phase::Raise)?;
     Ok(cx.log)
 }
 
 /// Runs the phases from `first` on.
 pub(super) fn run_phases(model: &mut Model, cx: &mut Context, first: Phase) -> Result<()> {
     for phase in Phase::ALL.into_iter().filter(|&phase| phase >= first) {
+        let made_before = cx.log.made_count();
         match phase {
             Phase::Simplify => simplify(model, cx),
             Phase::Annotate if chosen(cx.options).any(|pass| pass.step(phase).is_some()) => {
                 Editor::keeping_values(model).strictly(false, |editor| run_steps(editor, cx, phase))?;
             }
             _ => run_steps(&mut Editor::keeping_values(model), cx, phase)?,
+        }
+        if phase.is_simplified() && cx.log.made_count() > made_before {
+            simplify(model, cx);
         }
         verify(model, phase)?;
     }
@@ -69,9 +73,7 @@ fn simplify(model: &mut Model, cx: &mut Context) {
         editor.guard(hidden.clone());
         editor.strictly(true, |editor| rules::run(editor, &rules, &mut cx.log));
         match &start {
-            Some(start) if hidden.add_failures(&start.0, model) || hidden.add_disputes(&start.0, model) => {
-                (*model, cx.log) = start.clone()
-            }
+            Some(start) if hidden.add_revealed(&start.0, model) => (*model, cx.log) = start.clone(),
             _ => break,
         }
     }

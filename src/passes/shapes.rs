@@ -23,8 +23,7 @@ fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     // tract takes a name for a size of its own, and then refuses the numbers that its user gives for the inputs.
     // But ONNX Runtime fuses by the names that a file has, so those must stay.
     let names_dims = !cx.options.standard || model.main().values().any(is_stated_by_name);
-    let mut hidden = Hidden::for_disputes(model);
-    hidden.add_failures(model, model);
+    let hidden = Hidden::of(model);
     let target = Target::of(model.main());
     let may_state = |value: Value| {
         let is_hidden = value.producer().is_some_and(|node| hidden.contains(node.id()));

@@ -19,7 +19,7 @@ type PassRule = (&'static str, &'static Rule);
 pub(crate) fn run(editor: &mut Editor, rules: &[PassRule], log: &mut Log) {
     let fuel = MOST_REWRITES_PER_NODE * (editor.model().all_nodes().count() + 100);
     let mut worklist = Worklist { rules, by_op: FxHashMap::default(), fuel, editor, log };
-    for _ in 0..if rules.is_empty() { 0 } else { MOST_SWEEPS } {
+    for _ in 0..MOST_SWEEPS {
         let (made_before, first_remark) = (worklist.log.made_count(), worklist.log.remarks.len());
         worklist.editor.forget_steps();
         for root in worklist.editor.model().roots().map(|graph| graph.id()).collect::<Vec<_>>() {
