@@ -339,11 +339,12 @@ pub(super) fn info(op: Op) -> OpInfo {
 
         // Attention and recurrence
         Attention => several(3, attention::attention)
+            .axes(axes::attention)
             .gives(&[Common, Common, Of(2), Common])
             .multiplies(attention::attention_products),
         LinearAttention => several(3, attention::linear).gives(&[Common, By(attention::state_element)]),
         CausalConvWithState => several(2, attention::causal_conv),
-        RotaryEmbedding => like_first(3),
+        RotaryEmbedding => like_first(3).axes(axes::rotary_embedding),
         GRU | LSTM | RNN => several(3, attention::recurrent).multiplies(attention::recurrent_products),
 
         // Windows and images

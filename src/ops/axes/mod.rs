@@ -10,6 +10,7 @@
 //! A map speaks of data only. Whoever moves or cuts a node must still adjust the operands that name axes
 //! or sizes, such as a `Reshape`'s target.
 
+mod attention;
 mod layout;
 mod matrix;
 mod pointwise;
@@ -20,6 +21,7 @@ mod window;
 
 use smallvec::SmallVec;
 
+pub(super) use attention::{attention, rotary_embedding};
 pub(super) use layout::{concat, expand, gather, pad, reshape, slice, split, transpose};
 pub(super) use matrix::{einsum, gemm, product};
 pub(super) use pointwise::{

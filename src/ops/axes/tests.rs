@@ -6,7 +6,7 @@ use crate::ops::tests::model_of;
 /// The map of each axis of `y`, in short.
 fn maps(inputs: &str, nodes: &str) -> String {
     let text = format!("g ({inputs}) => (bool done) {{ {nodes} done = Constant<value = bool {{1}}>() }}");
-    let model = model_of(21, &text);
+    let model = model_of(23, &text);
     let y = model.main().find_value("y").unwrap();
     let of_axis = |axis| match follows(y, axis) {
         Ok(map) => map.iter().map(in_short).collect::<Vec<_>>().join(" "),
@@ -91,4 +91,38 @@ fn a_resize_is_followed_through_whole_factors() {
 #[test]
 fn scales_follow_the_quantized_axis() {
     assert_eq!(maps("int8[n,4] x, float[4] s", "y = DequantizeLinear(x, s)"), "0 - | 1 0");
+}
+
+#[test]
+fn the_mask_of_an_attention_follows_its_queries() {
+    let inputs = "float[b,4,t,8] q, float[b,4,s,8] k, bool[b,1,t,s] m";
+    assert_eq!(
+        maps(inputs, "y = Attention(q, k, k, m)"),
+        "0 0 0 0 | 1 1 1 Broadcast(1) | 2 - - 2 | it combines the positions along the axis"
+    );
+    let packed = "y = Attention<q_num_heads=4, kv_num_heads=2>(q, k, k, m)";
+    assert_eq!(
+        maps("float[b,t,32] q, float[b,s,16] k, float[t,s] m", packed),
+        "0 0 0 - | 1 - - 0 | it combines the positions along the axis"
+    );
+}
+
+#[test]
+fn causal_queries_and_grouped_heads_are_not_followed() {
+    assert_eq!(
+        maps("float[b,4,t,8] q, float[b,2,t,8] k", "y = Attention<is_causal=1>(q, k, k)"),
+        "0 0 0 | groups of heads share their keys | 2 mixed - - | it combines the positions along the axis"
+    );
+}
+
+#[test]
+fn the_angles_or_positions_of_a_rotation_follow_its_tokens() {
+    assert_eq!(
+        maps("float[b,4,t,8] x, float[b,t,4] c", "y = RotaryEmbedding(x, c, c)"),
+        "0 0 0 | 1 - - | 2 1 1 | 3 mixed - -"
+    );
+    assert_eq!(
+        maps("float[b,t,32] x, float[99,4] c, int64[b,t] p", "y = RotaryEmbedding<num_heads=4>(x, c, c, p)"),
+        "0 - - 0 | 1 - - 1 | 2 mixed - - -"
+    );
 }
