@@ -185,3 +185,14 @@ impl fmt::Display for Printable<'_> {
         })
     }
 }
+
+/// The first few names, in quotes.
+pub(crate) fn listing(names: &[impl fmt::Display]) -> String {
+    const SHOWN: usize = 12;
+    let shown: Vec<String> = names.iter().take(SHOWN).map(|name| format!("\"{name}\"")).collect();
+    match names.len() {
+        0 => "none".to_owned(),
+        1..=SHOWN => shown.join(", "),
+        count => format!("{} and {} more", shown.join(", "), count - SHOWN),
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::infer_types;
+use crate::edit::infer_types;
 use crate::error::{Error, Result};
 use crate::ir::{Def, Dim, ElementType, Model, Scalar, Tensor, Value};
 

@@ -1,14 +1,11 @@
-//! Changes to a model's inputs and outputs that options ask for.
+//! Fixes and bounds the sizes of a model's inputs.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
 
 use indexmap::IndexMap;
-use rustc_hash::FxHashSet;
 
-use super::commit::declare;
-use super::{Editor, infer_types};
-use crate::error::{Error, Location, Result};
+use crate::edit::infer_types;
+use crate::error::{Error, Location, Result, listing};
 use crate::ir::{DeclaredDim, DeclaredKind, DeclaredSize, Def, Dim, Model, Text, Value, ValueId};
 use crate::options::{InputShape, ShapeOptions};
 
@@ -117,113 +114,6 @@ impl Model {
         Ok(())
     }
 
-    /// Makes the named value of the main graph an output.
-    pub(crate) fn keep(&mut self, name: &str) -> Result<()> {
-        let value = self.main_value(name)?;
-        if value.ty().to_declared().is_none() && value.declared().is_none_or(|declared| declared.ty.is_none())
-        {
-            return Err(Error::unmet(
-                value.location(),
-                "its type is unknown, so it cannot be an output; declare it in value_info",
-            ));
-        }
-        let id = value.id();
-        if !value.is_output() {
-            self.push_output(Model::MAIN, id);
-            declare(self, id);
-        }
-        Ok(())
-    }
-
-    /// A copy without the operators of the `onnxprep` domain: no aliases, and no copies between devices.
-    pub(crate) fn with_standard_operators(&self) -> Model {
-        let mut standard = self.clone();
-        standard.clear_aliases();
-        standard.remove_shadowing();
-        Editor::keeping_values(&mut standard).remove_copies();
-        standard
-    }
-
-    /// The names in lists such as `a, b`. A value's own name is never taken apart.
-    pub(crate) fn names_in(&self, lists: &[String]) -> Vec<String> {
-        let mut names = Vec::new();
-        for list in lists {
-            let items: Vec<&str> = list.split(',').map(str::trim).filter(|name| !name.is_empty()).collect();
-            if items.is_empty() || self.main().find_value(list).is_some() {
-                names.push(list.clone());
-            } else {
-                names.extend(items.into_iter().map(str::to_owned));
-            }
-        }
-        names
-    }
-
-    /// Renames each value of a subgraph that has the name of a value around it. Otherwise a rewrite that
-    /// made the subgraph read the outer one would, in the file, mean the inner one.
-    pub(crate) fn remove_shadowing(&mut self) {
-        let graphs = self.graphs();
-        let is_shared = |value: &Value| self.is_value_name_shared(value.id());
-        let shared =
-            graphs.iter().filter(|_| graphs.len() > 1).flat_map(|graph| graph.values()).filter(is_shared);
-        let shared: Vec<Value> = shared.collect();
-        let names_by_graph: FxHashSet<_> =
-            shared.iter().map(|value| (value.graph().id(), value.name())).collect();
-        let shadows = |value: &&Value| {
-            value.graph().scopes().skip(1).any(|outer| names_by_graph.contains(&(outer.id(), value.name())))
-        };
-        for value in shared.iter().filter(shadows).map(|value| value.id()).collect::<Vec<_>>() {
-            self.unshare_value_name(value);
-        }
-    }
-
-    /// Turns the inputs that have defaults into constants.
-    pub(crate) fn freeze_initializers(&mut self) {
-        let frozen: Vec<(ValueId, Def)> = self
-            .main()
-            .inputs()
-            .filter(|input| input.is_initializer())
-            .map(|input| (input.id(), input.def().clone()))
-            .collect();
-        if frozen.is_empty() {
-            return;
-        }
-        *self.inputs_mut(Model::MAIN) =
-            self.main().inputs().filter(|input| !input.is_initializer()).map(Value::id).collect();
-        for (value, def) in frozen {
-            if let Def::Overridable(tensor) = def {
-                self.define(value, Def::Weight(tensor));
-            }
-        }
-        infer_types(self);
-    }
-
-    /// The value of this name, or an error that offers the names most like it.
-    pub(crate) fn main_value(&self, name: &str) -> Result<Value<'_>> {
-        self.main().find_value(name).ok_or_else(|| {
-            let is_inner = self.graphs().iter().any(|graph| graph.find_value(name).is_some());
-            let mut names: Vec<&Text> = self.main().values().map(Value::name).collect();
-            names.sort_by_cached_key(|other| std::cmp::Reverse(likeness(name.as_bytes(), other.as_bytes())));
-            let cause = match is_inner {
-                true => format!(
-                    "the value {name:?} is inside a subgraph or a function; name one of the main graph"
-                ),
-                false => format!("there is no value {name:?}; the model has {}", listing(&names)),
-            };
-            Error::unmet(Location::NOWHERE, cause)
-        })
-    }
-
-    /// The input of this name, or an error that lists the inputs.
-    pub(crate) fn main_input(&self, name: &str) -> Result<Value<'_>> {
-        self.main().inputs().find(|input| input.name() == name).ok_or_else(|| {
-            let names: Vec<&Text> = self.main().inputs().map(Value::name).collect();
-            Error::unmet(
-                Location::NOWHERE,
-                format!("there is no input {name:?}; the model's inputs are {}", listing(&names)),
-            )
-        })
-    }
-
     fn declared_dims_mut(&mut self, value: ValueId) -> &mut [DeclaredDim] {
         let ty = self.declaration_mut(value).as_mut().and_then(|declared| declared.ty.as_mut());
         ty.and_then(|ty| ty.dims_mut()).map_or(&mut [], Vec::as_mut_slice)
@@ -316,21 +206,4 @@ fn misfit(input: Value, shape: &InputShape, sizes: &BTreeMap<Text, u64>) -> Opti
         let (name, given) = sizes.get_key_value(dim.name()?)?;
         (size? != *given).then(|| format!("--dim gives {name:?} the size {given}"))
     })
-}
-
-/// How many bytes two names share at their starts and at their ends.
-fn likeness(a: &[u8], b: &[u8]) -> usize {
-    let same = |(x, y): &(&u8, &u8)| x.eq_ignore_ascii_case(y);
-    a.iter().zip(b).take_while(same).count() + a.iter().rev().zip(b.iter().rev()).take_while(same).count()
-}
-
-/// The first few names, in quotes.
-fn listing(names: &[impl Display]) -> String {
-    const SHOWN: usize = 12;
-    let shown: Vec<String> = names.iter().take(SHOWN).map(|name| format!("\"{name}\"")).collect();
-    match names.len() {
-        0 => "none".to_owned(),
-        1..=SHOWN => shown.join(", "),
-        count => format!("{} and {} more", shown.join(", "), count - SHOWN),
-    }
 }
