@@ -3,6 +3,7 @@
 pub(crate) mod aliases;
 pub(crate) mod exactness;
 pub(crate) mod filled;
+mod footprint;
 pub(crate) mod guardedness;
 pub(crate) mod liveness;
 pub(crate) mod placement;

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::placement::Placement;
-use crate::ir::{Bounds, Dim, ElementType, Graph, Model, Node, Op, Symbol, Type, Value, ValueId};
+use crate::ir::{Bounds, Dim, ElementType, Graph, Model, Node, NodeId, Op, Symbol, Type, Value, ValueId};
 
 /// What passes take a dimension without a bound to be. Only comparisons between sizes rest on it.
 pub(crate) const NOMINAL_DIM: i64 = 64;
@@ -21,6 +21,8 @@ pub(crate) struct Sizes {
     axes: FxHashMap<Symbol, i64>,
     /// Outputs of `If`s fit the larger result, even where the ranks differ.
     choices: FxHashMap<ValueId, u64>,
+    /// What nodes hold only while they run. A plan has none of it.
+    scratch: FxHashMap<NodeId, u64>,
 }
 
 impl Sizes {
@@ -44,6 +46,15 @@ impl Sizes {
         self.choices.insert(value, bytes);
     }
 
+    pub(super) fn set_scratch(&mut self, node: NodeId, bytes: u64) {
+        self.scratch.insert(node, bytes);
+    }
+
+    /// The bytes that the node holds only while it runs. They count only [at run time](Sizes::at_run_time).
+    pub fn scratch(&self, node: Node) -> u64 {
+        self.scratch.get(&node.id()).copied().unwrap_or(0)
+    }
+
     /// Takes the leading dimension of each input that has several to be 1, unless it has a bound.
     pub fn with_batch_of_one(mut self, model: &Model) -> Self {
         let shapes = model.main().inputs().filter_map(Value::shape).filter(|shape| shape.len() > 1);
@@ -65,6 +76,7 @@ impl Sizes {
             is_nominal,
             axes,
             choices: FxHashMap::default(),
+            scratch: FxHashMap::default(),
         };
         model.roots().for_each(|graph| sizes.bound_control_flow(graph));
         sizes
@@ -72,12 +84,14 @@ impl Sizes {
 
     /// The most bytes that the value takes. Strings, sequences and tensors of unknown rank have no size.
     pub fn bytes(&self, value: Value) -> Option<u64> {
-        let by_type = || {
-            let dims = value.shape()?.iter().map(|dim| self.with_bounded_symbols(dim));
-            Type::tensor(value.element()?, dims).max_bytes(&self.bounds)
-        };
-        let chosen = self.choices.get(&value.id()).copied();
-        chosen.or_else(|| value.ty().max_bytes(&self.bounds)).or_else(by_type)
+        self.choices.get(&value.id()).copied().or_else(|| self.bytes_of_type(value.ty()))
+    }
+
+    pub(super) fn bytes_of_type(&self, ty: &Type) -> Option<u64> {
+        ty.max_bytes(&self.bounds).or_else(|| {
+            let dims = ty.shape()?.iter().map(|dim| self.with_bounded_symbols(dim));
+            Type::tensor(ty.element()?, dims).max_bytes(&self.bounds)
+        })
     }
 
     /// The most that a dimension can be.
@@ -119,15 +133,19 @@ impl Sizes {
                 match output {
                     Some(output) if node.op() == Op::If => self.bound_choice(node, slot, output),
                     Some(output) if node.op() == Op::Loop && slot + 2 >= node.inputs().len() => {
-                        let trips = node.input(0).and_then(|trips| trips.facts().elements()?.pop());
-                        let most = trips.and_then(|trips| self.largest(&trips));
-                        let most = most.filter(|&most| most <= MOST_TRIPS);
-                        self.axes.extend(most.map(|most| (Symbol::Axis(output.id(), 0), most.max(0))));
+                        let most = self.most_trips(node);
+                        self.axes.extend(most.map(|most| (Symbol::Axis(output.id(), 0), most)));
                     }
                     _ => {}
                 }
             }
         }
+    }
+
+    /// How often a `Loop` runs at most.
+    pub(super) fn most_trips(&self, node: Node) -> Option<i64> {
+        let trips = node.input(0)?.facts().elements()?.pop()?;
+        self.largest(&trips).filter(|&most| most <= MOST_TRIPS).map(|most| most.max(0))
     }
 
     fn bound_choice(&mut self, node: Node, slot: usize, output: Value) {

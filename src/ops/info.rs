@@ -29,6 +29,8 @@ pub(super) struct OpInfo {
     /// The inputs whose last bit can change the result by a whole step.
     pub steps: Slots,
     pub cost: Cost,
+    /// A tensor that kernels hold while they run, where that outgrows the operands.
+    pub scratch: Option<fn(&Call) -> Option<Type>>,
 }
 
 /// A set of input slots.
@@ -135,6 +137,7 @@ impl OpInfo {
             rounding: Rounding::Approximate,
             steps: Slots::Only(&[]),
             cost: Cost::PerOutput,
+            scratch: None,
         }
     }
 
@@ -164,6 +167,10 @@ impl OpInfo {
 
     pub fn axes(self, axes: MapAxis) -> Self {
         OpInfo { axes: Some(axes), ..self }
+    }
+
+    pub fn scratch(self, scratch: fn(&Call) -> Option<Type>) -> Self {
+        OpInfo { scratch: Some(scratch), ..self }
     }
 
     pub fn purity(self, purity: Purity) -> Self {

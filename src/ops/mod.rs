@@ -165,6 +165,11 @@ pub(crate) fn arithmetic(call: &Call, output: Option<&Type>) -> Option<Dim> {
     }
 }
 
+/// What a kernel holds while it runs, if that outgrows its operands.
+pub(crate) fn scratch(node: Node) -> Option<Type> {
+    table::info(node.op()).scratch?(&Call::of(node))
+}
+
 fn entry(call: &Call) -> OpInfo {
     plugins::info(call).unwrap_or_else(|| table::info(call.op))
 }

@@ -340,6 +340,7 @@ pub(super) fn info(op: Op) -> OpInfo {
         // Attention and recurrence
         Attention => several(3, attention::attention)
             .axes(axes::attention)
+            .scratch(attention::scores)
             .gives(&[Common, Common, Of(2), Common])
             .multiplies(attention::attention_products),
         LinearAttention => several(3, attention::linear).gives(&[Common, By(attention::state_element)]),

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use crate::analysis::liveness::Liveness;
 use crate::analysis::sizes::{NOMINAL_DIM, Sizes};
+use crate::analysis::storage::Slot;
 use crate::ir::{Dim, Model, Value};
 use crate::units::size;
 
@@ -12,7 +13,8 @@ use crate::units::size;
 const MOST_LISTED: usize = 100;
 
 /// The most memory that inputs, outputs and intermediates take at once on one device, in the model's
-/// order and with its aliases. Weights and kernel scratch do not count.
+/// order and with its aliases. Weights do not count, and of the kernels' scratch memory only the scores of an
+/// `Attention`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct MemoryPeak {
@@ -51,6 +53,14 @@ impl ValueSummary {
         ValueSummary { name: value.name().to_string(), ty: value.ty().to_string(), bytes }
     }
 
+    fn in_slot(value: Value, slot: Slot) -> Self {
+        let summary = ValueSummary::of(value, Some(slot.bytes));
+        if !slot.is_scratch {
+            return summary;
+        }
+        ValueSummary { ty: "scratch of its kernel".to_owned(), ..summary }
+    }
+
     pub(super) fn row(&self) -> Vec<String> {
         vec![format!("  {}", self.name), self.ty.clone(), self.bytes.map_or(String::new(), size)]
     }
@@ -58,7 +68,7 @@ impl ValueSummary {
 
 impl MemoryPeak {
     pub(super) fn of(model: &Model) -> Self {
-        let sizes = Sizes::nominal(model);
+        let sizes = Sizes::nominal(model).at_run_time(model);
         let liveness = Liveness::of(model.main(), &|node| node.alias(), &sizes);
         let Some(peak) = liveness.peak() else { return MemoryPeak::default() };
         let values = liveness.values_at(&peak).into_iter().take(MOST_LISTED);
@@ -67,7 +77,7 @@ impl MemoryPeak {
             device: peak.device,
             step: peak.step,
             node: peak.node.map(|node| node.label()).unwrap_or_default(),
-            values: values.map(|(value, bytes)| ValueSummary::of(value, Some(bytes))).collect(),
+            values: values.map(|(value, slot)| ValueSummary::in_slot(value, slot)).collect(),
             assumption: assumption(model, &sizes),
             by_step: liveness.by_step(peak.device),
         }

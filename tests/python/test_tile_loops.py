@@ -1,5 +1,6 @@
 """A model that is split into the trips of a Loop gives the same answers on ONNX Runtime, at any size."""
 
+import json
 import os
 import random
 import re
@@ -211,3 +212,12 @@ def test_the_summary_says_what_still_grows(tmp_path):
     )
     assert "height and width up to 1024" in summary
     assert "It grows with the input" in summary
+
+
+def test_the_peak_counts_the_pieces_in_a_sequence(tmp_path):
+    model = convs("h = Conv(x, first)  y = Conv(h, last)", first=(64, 2, 1, 1), last=(8, 64, 1, 1))
+    out, _ = split(model, tmp_path, "--memory-budget", "256KiB")
+    report = onnxprep("inspect", out, "--json", "--input-shape", "x:1,2,500,400").stdout
+    output = 8 * 500 * 400 * 4
+    # The pieces and the output exist at once.
+    assert 2 * output <= json.loads(report)["peak"]["bytes"] <= 2.3 * output

@@ -100,9 +100,9 @@ impl<'m> Liveness<'m> {
         })
     }
 
-    /// The values that are live at a peak with their bytes, largest first. One that lies within another is
+    /// The values that are live at a peak with their slots, largest first. One that lies within another is
     /// left out.
-    pub fn values_at(&self, peak: &Peak) -> Vec<(Value<'m>, u64)> {
+    pub fn values_at(&self, peak: &Peak) -> Vec<(Value<'m>, Slot)> {
         let lives = self.timeline.lives.iter().filter(|life| (life.first..=life.last).contains(&peak.moment));
         let mut live: Vec<(Slot, u32)> = lives.map(|life| self.slots[life.slot]).collect();
         live.retain(|(slot, device)| *device == peak.device && slot.bytes > 0);
@@ -110,7 +110,7 @@ impl<'m> Liveness<'m> {
         let end = |slot: &Slot| slot.offset.saturating_add(slot.bytes);
         live.dedup_by(|(slot, _), (kept, _)| slot.allocation == kept.allocation && end(slot) <= end(kept));
         live.sort_by_key(|(slot, _)| Reverse(slot.bytes));
-        live.into_iter().map(|(slot, _)| (self.graph.model().value(slot.value), slot.bytes)).collect()
+        live.into_iter().map(|(slot, _)| (self.graph.model().value(slot.value), slot)).collect()
     }
 }
 

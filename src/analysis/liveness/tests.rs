@@ -39,7 +39,10 @@ fn the_larger_branch_counts_at_its_holder() {
     let peak = liveness.peak().unwrap();
     assert_eq!(liveness.by_step(0), [41, 2]);
     assert!(peak.node.unwrap().is("If"));
-    let live: Vec<_> =
-        liveness.values_at(&peak).iter().map(|(value, bytes)| format!("{} {bytes}", value.name())).collect();
+    let live: Vec<_> = liveness
+        .values_at(&peak)
+        .iter()
+        .map(|(value, slot)| format!("{} {}", value.name(), slot.bytes))
+        .collect();
     assert_eq!(live, ["w 30", "x 10", "a 1"]);
 }

@@ -3,7 +3,7 @@
 //! The branches of an `If` follow each other, so they share memory. A loop's body appears once.
 
 use crate::analysis::storage::{Control, Storage};
-use crate::ir::{Graph, Node, Op, Value};
+use crate::ir::{Graph, Node, Op, Type, Value};
 
 /// A slot of the storage holds its value during the moments `first..=last`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,6 +60,9 @@ impl Walk<'_> {
             Some(Control::Loop { body, carried }) => self.visit_loop(node, body, carried),
             None => {
                 self.write(node.outputs().flatten());
+                if let Some(slot) = self.storage.scratch_number(node) {
+                    self.lives[slot] = Life { slot, first: self.now, last: self.now };
+                }
                 if self.storage.is_view(node) && node.op() != Op::Concat {
                     self.visit_view(node);
                 } else if !matches!(node.op(), Op::Shape | Op::Size) {
@@ -103,7 +106,10 @@ impl Walk<'_> {
     }
 
     fn visit_loop(&mut self, node: Node, body: Graph, carried: usize) {
-        let scans = || node.outputs().skip(carried).flatten();
+        // A carried sequence grows from trip to trip, as a scan output does.
+        let (sequences, finals): (Vec<Value>, Vec<Value>) =
+            node.outputs().take(carried).flatten().partition(|value| matches!(value.ty(), Type::Sequence(_)));
+        let scans = || node.outputs().skip(carried).flatten().chain(sequences.iter().copied());
         self.read(node.inputs().flatten());
         self.now += 1;
         self.write(body.inputs().chain(scans()));
@@ -111,6 +117,6 @@ impl Walk<'_> {
         self.read(body.outputs().chain(node.captures()));
         self.now += 1;
         self.read(scans());
-        self.write(node.outputs().take(carried).flatten());
+        self.write(finals);
     }
 }

@@ -45,7 +45,21 @@ impl Builder<'_> {
             return;
         };
         self.storage.slot_numbers.insert(value.id(), self.storage.slots.len());
-        self.storage.slots.push(Slot { value: value.id(), allocation: 0, offset: 0, bytes });
+        self.add_slot(value, bytes, false);
+    }
+
+    fn add_scratch(&mut self, node: Node) {
+        let bytes = self.sizes.scratch(node);
+        if bytes > 0
+            && let Some(output) = node.output(0)
+        {
+            self.storage.scratch_numbers.insert(node.id(), self.storage.slots.len());
+            self.add_slot(output, bytes, true);
+        }
+    }
+
+    fn add_slot(&mut self, value: Value, bytes: u64, is_scratch: bool) {
+        self.storage.slots.push(Slot { value: value.id(), allocation: 0, offset: 0, bytes, is_scratch });
         self.groups.push(bytes, self.sizes.placement.value(value), self.depth);
     }
 
@@ -58,6 +72,7 @@ impl Builder<'_> {
             return;
         }
         node.outputs().flatten().for_each(|output| self.add_value(output));
+        self.add_scratch(node);
         if let Some((whole, parts)) = view
             && self.join(whole, &parts).is_some()
         {

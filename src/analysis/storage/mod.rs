@@ -23,6 +23,8 @@ pub(crate) struct Slot {
     pub allocation: usize,
     pub offset: u64,
     pub bytes: u64,
+    /// Whether it is not the value, but what its producer holds while it runs.
+    pub is_scratch: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,6 +38,7 @@ pub(crate) struct Storage {
     pub slots: Vec<Slot>,
     pub allocations: Vec<Allocation>,
     slot_numbers: FxHashMap<ValueId, usize>,
+    scratch_numbers: FxHashMap<NodeId, usize>,
     unplanned: FxHashSet<ValueId>,
     views: FxHashSet<NodeId>,
     zero_fills: FxHashSet<NodeId>,
@@ -56,6 +59,11 @@ impl Storage {
     /// An index into [`Storage::slots`].
     pub fn slot_number(&self, value: Value) -> Option<usize> {
         self.slot_numbers.get(&value.id()).copied()
+    }
+
+    /// The same for the node's scratch memory, if that counts.
+    pub fn scratch_number(&self, node: Node) -> Option<usize> {
+        self.scratch_numbers.get(&node.id()).copied()
     }
 
     /// Whether the value needs memory, but has no size.

@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use super::{Inferred, same_size};
-use crate::ir::{Dim, ElementType, Shape};
+use crate::ir::{Dim, ElementType, Shape, Type};
 use crate::ops::Call;
 
 /// An input as batch, heads, tokens and head size, whether or not its heads are packed in one axis.
@@ -33,6 +33,11 @@ pub fn attention(call: &Call) -> Inferred<Vec<Shape>> {
     };
     let cache = |size: &Dim| shape(&[&batch, &key_heads, &total, size]);
     Ok(vec![output, cache(&key_size), cache(&value_size), shape(&[&batch, &heads, &queries, &total])])
+}
+
+/// A score for each head, query and key.
+pub fn scores(call: &Call) -> Option<Type> {
+    Some(Type::tensor(call.element(0)?, attention(call).ok()?.pop()?))
 }
 
 pub fn attention_products(call: &Call, outputs: Dim) -> Option<Dim> {

@@ -150,6 +150,7 @@ fn takes_empty_pieces(node: Node, axis: usize) -> bool {
     use Op::*;
     match node.op() {
         Einsum | GroupNormalization | QLinearConv | QuantizeLinear | DequantizeLinear => false,
+        Attention | RotaryEmbedding => false,
         Pad => node.attributes().string("mode") != Some("wrap"),
         AveragePool | LpPool | MaxPool | GlobalAveragePool | GlobalLpPool | GlobalMaxPool => axis == 0,
         BatchNormalization | InstanceNormalization | LRN | Resize | Upsample => axis == 0,

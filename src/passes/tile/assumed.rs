@@ -78,7 +78,7 @@ impl Assumed {
     /// The sizes that the budget counts in the model as it is.
     pub fn sizes(&self, model: &Model) -> Sizes {
         let open = self.open.iter().map(|symbol| (symbol.clone(), self.size));
-        let mut sizes = Sizes::assuming(model, self.ones().chain(open));
+        let mut sizes = Sizes::assuming(model, self.ones().chain(open)).at_run_time(model);
         self.uncounted.iter().for_each(|&value| sizes.set_bytes(value, 0));
         sizes
     }

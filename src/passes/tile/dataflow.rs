@@ -117,6 +117,11 @@ impl<'p, 'm> Dataflow<'p, 'm> {
         if input == self.streams[stream].value { None } else { dequantizer(input) }
     }
 
+    /// The scratch memory of a stage's kernel, if it gives this many bytes of its first output.
+    pub fn scratch(&self, stage: &Stage, piece_bytes: f64) -> f64 {
+        stage.step.accesses.scratch as f64 * piece_bytes / self.streams[stage.outputs[0]].bytes.max(1) as f64
+    }
+
     /// How many times as large as the piece in this slot its dequantized copy is. 0 if there is none.
     pub fn widening(&self, stage: &Stage<'p, 'm>, slot: usize) -> u64 {
         let width = |value: Option<Value>| Some(value?.element()?.width()? as u64);

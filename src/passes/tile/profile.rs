@@ -202,7 +202,7 @@ impl<'m> Step<'m> {
         let mut accesses = Accesses {
             writes: node.outputs().flatten().map(|value| Buffer::Value(value.id())).collect(),
             reuse: if setting.will_alias { reuse(node) } else { Reuse::None },
-            scratch: bodies.iter().map(Profile::peak).max().unwrap_or(0),
+            scratch: bodies.iter().map(Profile::peak).max().unwrap_or(setting.sizes.scratch(node)),
             ..Accesses::default()
         };
         if !matches!(node.op(), Op::Shape | Op::Size) {

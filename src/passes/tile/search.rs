@@ -191,6 +191,8 @@ impl<'p, 'm> Search<'p, 'm> {
                 cover.extra_arithmetic =
                     cover.extra_arithmetic.saturating_add(choice.estimate.extra_arithmetic);
                 cover.choices.push(choice);
+            } else if step.bodies.is_empty() {
+                return None;
             } else {
                 let around = step.live - step.accesses.scratch;
                 let inside = target.checked_sub(around)?;

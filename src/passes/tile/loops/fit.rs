@@ -267,7 +267,7 @@ impl<'a, 'p, 'm> Costs<'a, 'p, 'm> {
             let written: f64 = stage.outputs.iter().map(|&output| bytes[output]).sum();
             let is_in_place =
                 stage.step.accesses.reuse != Reuse::None && dying.iter().any(|&it| bytes[it] == written);
-            let mut copies = 0.0;
+            let mut copies = self.flow.scratch(stage, bytes[stage.outputs[0]]);
             for (slot, stream) in
                 stage.inputs.iter().enumerate().filter_map(|(slot, it)| Some((slot, (*it)?)))
             {

@@ -158,6 +158,7 @@ impl Program {
             Action::Compute { stage, inputs, outputs } => {
                 let stage = &flow.stages[*stage];
                 accesses.reuse = stage.step.accesses.reuse;
+                accesses.scratch = flow.scratch(stage, bytes(outputs[0]) as f64) as u64;
                 accesses.writes.extend(outputs.iter().map(|&piece| Buffer::Piece(piece)));
                 for (slot, (input, piece)) in stage.step.node.inputs().zip(inputs).enumerate() {
                     accesses
