@@ -85,7 +85,7 @@ pub use ir::{
     Value, ValueId,
 };
 pub use onnx::{ExternalData, SaveOptions};
-pub use options::{MemoryBudget, RewriteOptions, ShapeOptions, Tiles};
+pub use options::{MemoryBudget, Precision, RewriteOptions, ShapeOptions, Tiles};
 pub use passes::{Pass, PassInfo, Remark, passes};
 pub use plan::{Arena, Plan};
 pub use report::{DeviceSummary, Inspection, MemoryPeak, RuleCount, Snapshot, Summary, ValueSummary};

@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, overload
 
 from . import _options
 from ._native import Error, Model
-from ._options import FilePath, RewriteOptions, ShapeOptions
+from ._options import Arrays, FilePath, RewriteOptions, ShapeOptions
 from ._runtime import library_path
 
 if TYPE_CHECKING:
@@ -30,8 +30,6 @@ class Proto(Protocol):
 AnyProto = TypeVar("AnyProto", bound=Proto)
 Source = FilePath | bytes | Proto
 Json = dict[str, Any]
-# NumPy arrays by name, or an .npz file.
-Arrays = Mapping[str, Any] | FilePath
 
 
 @overload
@@ -46,9 +44,9 @@ def rewrite(model: Source, target: FilePath | None = None, **options: Unpack[Rew
     With a `target`, writes the result there and returns the summary. Without one, returns a `ModelProto`
     for a `ModelProto`, and otherwise the bytes of the result. The model given is not changed.
     """
-    with _as_error():
+    with _as_error(), _sample_files(options.get("samples")) as samples:
         _options.require_known(options, RewriteOptions.__annotations__)
-        summary, content = _load(model).rewrite(_options.rewriting(options, target))
+        summary, content = _load(model).rewrite(_options.rewriting(options, target, samples))
         if options.get("explain"):
             print(*summary.remarks(), sep="\n")
         return json.loads(summary.to_json()) if content is None else _like(model, content)
@@ -146,7 +144,17 @@ def _parsed(text: str) -> Json:
     return parsed
 
 
-def _npz(arrays: Arrays, scratch: str) -> FilePath:
+@contextmanager
+def _sample_files(samples: Arrays | Sequence[Arrays] | None) -> Iterator[list[FilePath]]:
+    if samples is None:
+        yield []
+        return
+    listed = [samples] if isinstance(samples, Mapping | str | os.PathLike) else samples
+    with tempfile.TemporaryDirectory() as scratch:
+        yield [_npz(sample, scratch, f"sample{number}") for number, sample in enumerate(listed)]
+
+
+def _npz(arrays: Arrays, scratch: str, stem: str = "inputs") -> FilePath:
     if not isinstance(arrays, Mapping):
         return arrays
     import zipfile
@@ -154,7 +162,7 @@ def _npz(arrays: Arrays, scratch: str) -> FilePath:
     import numpy
 
     # numpy.savez takes names as keywords, and so refuses an input called "file".
-    path = Path(scratch, "inputs.npz")
+    path = Path(scratch, f"{stem}.npz")
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:

@@ -10,6 +10,8 @@ from ._native import Error
 from ._runtime import library_path
 
 FilePath = str | os.PathLike[str]
+# NumPy arrays by name, or an .npz file.
+Arrays = Mapping[str, Any] | FilePath
 Names = str | Sequence[str]
 # Sizes, of which -1 and None stay open, or text as the command takes it.
 Shape = str | Sequence[int | None]
@@ -34,6 +36,8 @@ class RewriteOptions(ShapeOptions, total=False):
     outputs: Names
     input_values: Mapping[str, float | Sequence[float]]
     inline_functions: bool
+    precision: Literal["float16", "bfloat16"] | None
+    samples: Arrays | Sequence[Arrays] | None
     donate_inputs: bool
     freeze_initializers: bool
     placement: FilePath | Mapping[str, int] | None
@@ -90,7 +94,7 @@ def _named_shapes(given: Any) -> list[tuple[str | None, Any]]:
     return [(None, items)]
 
 
-def rewriting(given: Mapping[str, Any], target: FilePath | None) -> dict[str, object]:
+def rewriting(given: Mapping[str, Any], target: FilePath | None, samples: list[FilePath]) -> dict[str, object]:
     switches = ("standard", "inline_functions", "donate_inputs", "freeze_initializers", "pipeline", "check")
     passes, placement = given.get("passes"), given.get("placement") or {}
     return {
@@ -101,9 +105,11 @@ def rewriting(given: Mapping[str, Any], target: FilePath | None) -> dict[str, ob
         "skip": _pass_names(given.get("skip")),
         "input_values": [(name, _elements(value)) for name, value in given.get("input_values", {}).items()],
         "shapes": shapes(given),
+        "precision": _text(given.get("precision")),
+        "samples": samples,
         "placement": list(placement.items()) if isinstance(placement, Mapping) else [],
         "placement_file": None if isinstance(placement, Mapping) else placement,
-        "runtime_library": library_path() if given.get("check") else None,
+        "runtime_library": library_path() if given.get("check") or samples else None,
         "devices": given.get("devices"),
         "explain": bool(given.get("explain")),
         "target": target,

@@ -30,6 +30,8 @@ pub struct Rewriting {
     input_values: Vec<(String, String)>,
     inline_functions: bool,
     shapes: Shapes,
+    precision: Option<String>,
+    samples: Vec<PathBuf>,
     donate_inputs: bool,
     freeze_initializers: bool,
     placement: Vec<(String, u32)>,
@@ -73,6 +75,8 @@ impl Rewriting {
         options.input_values = self.input_values;
         options.inline_functions = self.inline_functions;
         options.shapes = self.shapes.into_options().map_err(raise)?;
+        options.precision = self.precision.map(|text| text.parse()).transpose().map_err(raise)?;
+        options.samples = self.samples;
         options.donate_inputs = self.donate_inputs;
         options.freeze_initializers = self.freeze_initializers;
         options.placement = self.placement;

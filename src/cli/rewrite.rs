@@ -7,7 +7,9 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use super::console::{self, Progress};
 use super::shape_args::ShapeArgs;
 use crate::rewrite::RewriteJob;
-use crate::{Error, ExternalData, MemoryBudget, Model, RewriteOptions, SaveOptions, Summary, Tiles};
+use crate::{
+    Error, ExternalData, MemoryBudget, Model, Precision, RewriteOptions, SaveOptions, Summary, Tiles,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,6 +53,14 @@ pub struct Args {
     /// Verify the result on seeded inputs before it replaces OUT. Needs ONNX Runtime
     #[arg(long)]
     check: bool,
+
+    /// Store weights and compute in 16 bits, where that is safe. Inputs and outputs keep their types
+    #[arg(long, alias = "dtype", value_name = "float16|bfloat16", help_heading = "Converting")]
+    precision: Option<Precision>,
+    /// Real inputs: --precision keeps in float32 what overflows on them, and --check uses them. Needs ONNX
+    /// Runtime. Repeatable
+    #[arg(long, value_name = "IN.npz", help_heading = "Converting")]
+    samples: Vec<PathBuf>,
 
     /// The caller gives up its input buffers, so they may be overwritten
     #[arg(long, help_heading = "Memory")]
@@ -143,6 +153,8 @@ impl Args {
             input_values: self.input_value.clone(),
             inline_functions: self.inline_functions,
             shapes: self.shapes.options(),
+            precision: self.precision,
+            samples: self.samples.clone(),
             donate_inputs: self.donate_inputs,
             freeze_initializers: self.freeze_initializers,
             devices: self.devices,

@@ -1,11 +1,13 @@
 //! The options of a rewrite. Each struct starts from `default()`, and has public fields to set.
 
 mod input_shape;
+mod precision;
 
 use std::path::PathBuf;
 use std::str::FromStr;
 
 pub(crate) use input_shape::InputShape;
+pub use precision::Precision;
 
 use crate::error::{Error, Location};
 
@@ -74,6 +76,11 @@ pub struct RewriteOptions {
     pub inline_functions: bool,
     /// Sizes and bounds of symbolic dimensions.
     pub shapes: ShapeOptions,
+    /// Stores weights and computes in 16 bits, where that is safe. Inputs and outputs keep their types.
+    pub precision: Option<Precision>,
+    /// Real inputs, as files for [`Tensors::load`](crate::Tensors::load). `precision` keeps in float32 what
+    /// overflows on them, and `check` uses them. They need ONNX Runtime.
+    pub samples: Vec<PathBuf>,
     /// The caller gives up its input buffers, so they may be overwritten.
     pub donate_inputs: bool,
     /// Initializers that are listed as inputs become constants.
