@@ -62,6 +62,7 @@ mod ir;
 mod onnx;
 mod ops;
 mod options;
+mod parallel;
 mod passes;
 mod plan;
 mod report;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::Error;
+use crate::files::Meter;
 
 /// Writes to standard output. A closed pipe is no failure: its reader has seen enough.
 pub fn print(text: impl Display) -> Result<(), Error> {
@@ -34,38 +35,54 @@ pub fn error(error: &Error) {
     let _ = writeln!(io::stderr(), "error: {error}");
 }
 
-/// Names the step that long work is at.
-pub struct Progress(ProgressBar);
+/// Names the step that long work is at, and shows how much of a model is written.
+pub struct Progress {
+    bar: ProgressBar,
+    meter: Meter,
+}
 
 impl Progress {
     pub fn step(&self, what: &'static str) {
-        self.0.set_message(what);
+        self.bar.set_message(what);
+    }
+
+    pub fn meter(&self) -> Meter {
+        self.meter.clone()
+    }
+
+    fn draw(&self) {
+        let template = match self.meter.read() {
+            Some((done, total)) => {
+                self.bar.set_length(total);
+                self.bar.set_position(done);
+                "{spinner} {msg} [{bar:30}] {bytes} of {total_bytes} ({elapsed})"
+            }
+            None => "{spinner} {msg} ({elapsed})",
+        };
+        self.bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
+        self.bar.tick();
     }
 }
 
-/// Does the work. If it takes over a second and standard error is a terminal, a spinner shows there.
+/// Does the work. If it takes over a second and standard error is a terminal, its progress shows there.
 pub fn with_progress<T>(work: impl FnOnce(&Progress) -> T) -> T {
-    let progress = Progress(ProgressBar::hidden());
+    let progress = &Progress { bar: ProgressBar::hidden(), meter: Meter::default() };
     if !io::stderr().is_terminal() {
-        return work(&progress);
+        return work(progress);
     }
     let (running, ended) = mpsc::channel::<()>();
-    let bar = &progress.0;
     std::thread::scope(|scope| {
         scope.spawn(move || {
             if ended.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
-                bar.set_style(
-                    ProgressStyle::with_template("{spinner} {msg} ({elapsed})")
-                        .expect("the template is valid"),
-                );
-                bar.set_draw_target(ProgressDrawTarget::stderr());
+                progress.draw();
+                progress.bar.set_draw_target(ProgressDrawTarget::stderr());
                 while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
-                    bar.tick();
+                    progress.draw();
                 }
-                bar.finish_and_clear();
+                progress.bar.finish_and_clear();
             }
         });
         let _running = running;
-        work(&progress)
+        work(progress)
     })
 }

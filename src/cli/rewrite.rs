@@ -168,23 +168,23 @@ impl Args {
         }
     }
 
-    fn job(&self) -> RewriteJob {
+    fn job(&self, progress: &Progress) -> RewriteJob {
         RewriteJob {
             input: Some(self.input.clone()),
             placement: self.placement.clone(),
             output: Some(self.output.clone()),
             report: self.report.clone(),
-            saving: self.save_options(),
+            saving: self.save_options(progress),
         }
     }
 
-    fn save_options(&self) -> SaveOptions {
+    fn save_options(&self, progress: &Progress) -> SaveOptions {
         let external_data = match self.external_data {
             WeightsGo::Keep => ExternalData::Keep,
             WeightsGo::Always => ExternalData::Always,
             WeightsGo::Never => ExternalData::Never,
         };
-        SaveOptions { external_data }
+        SaveOptions { external_data, meter: progress.meter() }
     }
 }
 
@@ -197,7 +197,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
 }
 
 fn rewrite(args: &Args, progress: &Progress) -> Result<Summary, Error> {
-    let job = args.job();
+    let job = args.job(progress);
     progress.step("reading");
     let original = Model::load(&args.input)?;
     progress.step(if args.check { "rewriting and checking" } else { "rewriting" });

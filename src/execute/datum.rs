@@ -73,7 +73,7 @@ pub(super) fn stacked(slices: &[Tensor]) -> Option<Tensor> {
     for slice in slices {
         match slice.data() {
             _ if (slice.element(), slice.dims()) != (element, dims) => return None,
-            TensorData::Raw(blob) => bytes.extend_from_slice(blob.bytes()),
+            TensorData::Raw(blob) => bytes.extend_from_slice(blob.bytes().ok()?),
             TensorData::Strings(own) => strings.extend_from_slice(own),
         }
     }

@@ -115,7 +115,7 @@ pub(super) fn write(tensor: &Tensor) -> Option<Vec<u8>> {
             let element = stand_in(tensor.element())?;
             let (_, letter) = LETTERS.iter().find(|(own, _)| *own == element)?;
             let mut array = header(&format!("{letter}{}", element.width()?), tensor.dims())?;
-            array.extend_from_slice(blob.bytes());
+            array.extend_from_slice(blob.bytes().ok()?);
             Some(array)
         }
         TensorData::Strings(strings) => {

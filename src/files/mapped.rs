@@ -99,7 +99,10 @@ impl Backing {
 impl MappedFile for Backing {
     fn read(&self, part: &[u8], target: &mut [u8]) -> io::Result<()> {
         if let Some((file, offset)) = self.locate(part) {
-            return read_at(file, target, offset);
+            return read_at(file, target, offset).map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => shrank(),
+                _ => error,
+            });
         }
         target.copy_from_slice(part);
         release(&self.mapping);
@@ -109,6 +112,10 @@ impl MappedFile for Backing {
     fn range(&self, part: &[u8]) -> Option<FileRange> {
         self.locate(part).map(|(file, offset)| FileRange { file: file.clone(), offset })
     }
+}
+
+pub(super) fn shrank() -> io::Error {
+    io::Error::other("the input shrank while it was being read")
 }
 
 struct SharedMapping(Arc<Mmap>);

@@ -3,6 +3,7 @@
 mod kind;
 mod lock;
 mod mapped;
+mod meter;
 mod replace;
 #[cfg_attr(target_os = "linux", path = "system/linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "system/portable.rs")]
@@ -12,5 +13,6 @@ mod text;
 pub(crate) use kind::foreign_kind;
 pub(crate) use lock::FolderLock;
 pub(crate) use mapped::{Mapped, read_at};
+pub(crate) use meter::Meter;
 pub(crate) use replace::{Replacement, folder_of, replace, sync_folder_of};
 pub(crate) use text::read_text;

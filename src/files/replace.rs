@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{NamedTempFile, TempPath};
 
-use super::system;
+use super::{Meter, system};
 use crate::error::{Error, Result};
 use crate::ir::Blob;
 
@@ -74,16 +74,20 @@ impl Replacement {
     }
 
     /// Appends the bytes. Those of a file are copied from the file, and do not stay in memory.
-    pub fn write_blob(&mut self, blob: &Blob) -> io::Result<()> {
+    pub fn write_blob(&mut self, blob: &Blob, meter: &Meter) -> io::Result<()> {
         if blob.len() >= LEAST_KERNEL_COPY
             && let Some(range) = blob.origin()
         {
             self.file.flush()?;
             if system::copy_in_kernel(&range, blob.len(), self.file.get_ref())? {
+                meter.advance(blob.len());
                 return Ok(());
             }
         }
-        blob.stream(|piece| self.write_all(piece))
+        blob.stream(|piece| {
+            meter.advance(piece.len());
+            self.write_all(piece)
+        })
     }
 
     /// Gets all that was written onto the disk. Where several files change together, do this for each

@@ -10,7 +10,7 @@ use super::lower::{Lowered, Weights, lower};
 use super::text::{is_text_path, to_text};
 use super::wire::{Chunk, Writer};
 use crate::error::{Error, Location, Result};
-use crate::files::{FolderLock, Replacement, folder_of, replace, sync_folder_of};
+use crate::files::{FolderLock, Meter, Replacement, folder_of, replace, sync_folder_of};
 use crate::ir::{Blob, Model};
 
 /// Protobuf readers refuse a longer message.
@@ -35,6 +35,8 @@ pub enum ExternalData {
 pub struct SaveOptions {
     /// Where the weights go.
     pub external_data: ExternalData,
+    /// Counts the bytes of weights as they are written.
+    pub(crate) meter: Meter,
 }
 
 impl Model {
@@ -57,7 +59,8 @@ impl Model {
             Reads::of_model(source).require_spared_by_model(path)?;
         }
         if is_text_path(path) {
-            return replace(path, &to_text(self, Weights::Inline));
+            let text = to_text(self, Weights::Inline).map_err(|error| Error::io(path, "write", error))?;
+            return replace(path, &text);
         }
         let file = Replacement::new(path)?;
         let inline = match options.external_data {
@@ -72,11 +75,13 @@ impl Model {
         let look_around = || Surroundings::of(lock, path, self.header.source.as_deref());
         let Some(lowered) = inline else {
             let surroundings = look_around();
-            let data_path = save_with_data(self, file, &surroundings).map_err(|error| error.in_file(path))?;
+            let data_path = save_with_data(self, file, &surroundings, &options.meter)
+                .map_err(|error| error.in_file(path))?;
             surroundings.remove_old(data_path.as_deref());
             return Ok(());
         };
-        let mut file = with_model(file, &lowered.model)?;
+        options.meter.start(lowered.model.len());
+        let mut file = with_model(file, &lowered.model, &options.meter)?;
         file.sync()?;
         if file.is_stream() {
             return Ok(());
@@ -89,7 +94,11 @@ impl Model {
 
     /// The bytes of an ONNX file that holds all the weights. It is an error past 2 GiB.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        Ok(lowered_within_limit(self, Weights::Inline)?.model.into_vec())
+        let source = self.header.source.as_deref().unwrap_or(Path::new("the model"));
+        lowered_within_limit(self, Weights::Inline)?
+            .model
+            .into_vec()
+            .map_err(|error| Error::io(source, "read", error))
     }
 }
 
@@ -108,7 +117,12 @@ fn lowered_within_limit(model: &Model, weights: Weights) -> Result<Lowered> {
 }
 
 /// Returns the path of the data file, unless no tensor is large enough for one.
-fn save_with_data(model: &Model, file: Replacement, surroundings: &Surroundings) -> Result<Option<PathBuf>> {
+fn save_with_data(
+    model: &Model,
+    file: Replacement,
+    surroundings: &Surroundings,
+    meter: &Meter,
+) -> Result<Option<PathBuf>> {
     let lowered_for = |path: &Path| {
         lowered_within_limit(
             model,
@@ -117,19 +131,22 @@ fn save_with_data(model: &Model, file: Replacement, surroundings: &Surroundings)
     };
     let usual_path = surroundings.usual_path();
     let lowered = lowered_for(&usual_path)?;
+    let total = lowered.model.len() + data_size(&lowered.external);
+    meter.start(total);
     // Leaving equal weights in place makes a repeated command give the same files.
     if lowered.external.is_empty()
-        || surroundings.old_model_uses(&usual_path) && holds(&usual_path, &lowered.external)
+        || surroundings.old_model_uses(&usual_path) && holds(&usual_path, &lowered.external, meter)
     {
-        with_model(file, &lowered.model)?.commit()?;
+        with_model(file, &lowered.model, meter)?.commit()?;
         return Ok((!lowered.external.is_empty()).then_some(usual_path));
     }
     let path = surroundings.free_path();
     let lowered = if path == usual_path { lowered } else { lowered_for(&path)? };
-    let mut file = with_model(file, &lowered.model)?;
+    meter.start(total);
+    let mut file = with_model(file, &lowered.model, meter)?;
     let mut data = Replacement::new(&path)?;
     data.take_permissions_of(file.target());
-    write_data(&mut data, &lowered.external).map_err(|error| Error::io(&path, "write", error))?;
+    write_data(&mut data, &lowered.external, meter).map_err(|error| Error::io(&path, "write", error))?;
     data.sync()?;
     file.sync()?;
     data.commit()?;
@@ -138,10 +155,10 @@ fn save_with_data(model: &Model, file: Replacement, surroundings: &Surroundings)
     Ok(Some(path))
 }
 
-fn with_model(mut file: Replacement, model: &Writer) -> Result<Replacement> {
+fn with_model(mut file: Replacement, model: &Writer, meter: &Meter) -> Result<Replacement> {
     let written = model.chunks().try_for_each(|chunk| match chunk {
         Chunk::Bytes(bytes) => file.write_all(bytes),
-        Chunk::Blob(blob) => file.write_blob(blob),
+        Chunk::Blob(blob) => file.write_blob(blob, meter),
     });
     written.map_err(|error| Error::io(file.target(), "write", error)).map(|()| file)
 }
@@ -152,19 +169,24 @@ fn padded(blobs: &[(u64, Blob)]) -> impl Iterator<Item = (usize, &Blob)> {
     blobs.iter().zip(ends).map(|((offset, blob), end)| ((offset - end) as usize, blob))
 }
 
-fn write_data(file: &mut Replacement, blobs: &[(u64, Blob)]) -> io::Result<()> {
+fn data_size(blobs: &[(u64, Blob)]) -> u64 {
+    blobs.last().map_or(0, |(offset, blob)| offset + blob.len() as u64)
+}
+
+fn write_data(file: &mut Replacement, blobs: &[(u64, Blob)], meter: &Meter) -> io::Result<()> {
     padded(blobs).try_for_each(|(padding, blob)| {
-        file.write_all(&vec![0; padding]).and_then(|()| file.write_blob(blob))
+        file.write_all(&vec![0; padding]).and_then(|()| file.write_blob(blob, meter))
     })
 }
 
 /// Whether the path is a regular file with just what [`write_data`] would write.
-fn holds(path: &Path, blobs: &[(u64, Blob)]) -> bool {
-    let size = blobs.last().map_or(0, |(offset, blob)| offset + blob.len() as u64);
+fn holds(path: &Path, blobs: &[(u64, Blob)], meter: &Meter) -> bool {
+    let size = data_size(blobs);
     let has_size = fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && file.len() == size);
     let Some(Ok(mut file)) = has_size.then(|| fs::File::open(path)) else { return false };
     let mut held = Vec::new();
     let mut compare = |piece: &[u8]| {
+        meter.advance(piece.len());
         held.resize(piece.len(), 0);
         io::Read::read_exact(&mut file, &mut held)?;
         if held == piece { Ok(()) } else { Err(io::ErrorKind::InvalidData.into()) }

@@ -4,6 +4,7 @@ mod axes;
 mod call;
 mod contents;
 mod failures;
+pub(crate) mod floats;
 pub(crate) mod forms;
 mod info;
 mod kernels;

@@ -252,3 +252,32 @@ fn a_pass_of_ones_own_hands_on_annotations_honours_exclusions_and_clears_aliases
     );
     assert!(line("[second]").contains("= Exp(y)"), "{text}");
 }
+
+#[test]
+fn tensors_of_bool_and_of_four_bits_can_be_built() {
+    let mut model =
+        parse("<ir_version: 10, opset_import: [\"\": 21]> g (float x) => (float y) { y = Neg(x) }");
+    let tensors = [
+        Tensor::bools(&[2], &[true, false]),
+        Tensor::int4(&[3], &[-8, 7, -1]),
+        Tensor::uint4(&[1, 2], &[15, 2]),
+    ];
+    let mut patch = Patch::new(model.main());
+    for tensor in tensors {
+        let weight = patch.add_constant(tensor.unwrap());
+        patch.add_output(weight);
+    }
+    model.edit().apply(patch).unwrap();
+    let text = model.to_text();
+    // The text has the packed bytes: 0x78 0x0f, and 0x2f.
+    for elements in ["{1,0}", "{120,15}", "{47}"] {
+        assert!(text.contains(elements), "{text}");
+    }
+    let refused = [
+        Tensor::bools(&[2], &[true]),
+        Tensor::int4(&[1], &[8]),
+        Tensor::uint4(&[1], &[16]),
+        Tensor::uint4(&[2], &[1]),
+    ];
+    assert!(refused.iter().all(Option::is_none));
+}

@@ -230,3 +230,21 @@ mod unix {
         assert!(fs::metadata(&pipe).unwrap().file_type().is_fifo());
     }
 }
+
+#[test]
+fn weights_that_are_cut_short_before_their_recipe_runs_are_an_error() {
+    let folder = TempDir::new().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let elements = vec!["1"; COUNT].join(",");
+    let text = format!("g () => (y) <float[{COUNT}] w = {{{elements}}}> {{ y = Neg(w) }}");
+    save(&Model::parse(&with_header(&text)).unwrap(), &path("in.onnx"), ExternalData::Always);
+    let (model, _) = Model::load(path("in.onnx")).unwrap().rewrite(&Default::default()).unwrap();
+    fs::File::options().write(true).open(path("in.onnx.data")).unwrap().set_len(100).unwrap();
+
+    let saved = |name| model.save(path(name), &SaveOptions::default()).unwrap_err();
+    for error in [saved("out.onnx"), saved("out.onnxtxt"), model.to_bytes().unwrap_err()] {
+        assert!(error.to_string().ends_with("the input shrank while it was being read"), "{error}");
+    }
+    assert_eq!(model.main().outputs().next().unwrap().constant().unwrap().values::<f32>(), None);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}

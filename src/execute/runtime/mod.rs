@@ -48,7 +48,8 @@ impl Kernels {
         // as the length of a `Resize`'s `sizes`, and then refuses the node.
         for sizes in [InputSizes::Open, InputSizes::Exact] {
             let types = lent.iter().map(|lent| values::declared_type(lent.value().dtype(), sizes));
-            let model = onnx::kernel_model(node, &operands.keys().copied().zip(types).collect());
+            let model = onnx::kernel_model(node, &operands.keys().copied().zip(types).collect())
+                .map_err(ort::Error::wrap)?;
             let session = self.sessions.entry((model, stream)).or_insert_with_key(|(model, _)| {
                 open_session(&self.environment, model).map_err(|fault| fault.to_string())
             });

@@ -56,7 +56,9 @@ impl<'a> Lent<'a> {
             Operand::Owned(Datum::Container(container)) => Ok(Lent::Whole(&container.0)),
             Operand::Owned(Datum::Nothing) => Err(ort::Error::new("an input is an empty optional")),
             Operand::Owned(Datum::Tensor(tensor)) => match tensor.data() {
-                TensorData::Raw(blob) => Self::of_bytes(tensor.element(), tensor.dims(), blob.bytes()),
+                TensorData::Raw(blob) => {
+                    Self::of_bytes(tensor.element(), tensor.dims(), blob.bytes().map_err(ort::Error::wrap)?)
+                }
                 TensorData::Strings(strings) => {
                     let strings: Vec<String> =
                         strings.iter().map(|text| text.to_string_lossy().into()).collect();

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 use rustix::io::Errno;
 
+use super::mapped::shrank;
 use crate::ir::FileRange;
 
 /// A file in the folder that vanishes unless it is given to [`link`], if the system can make one.
@@ -33,7 +34,7 @@ pub(super) fn copy_in_kernel(range: &FileRange, length: usize, target: &File) ->
         match rustix::fs::copy_file_range(&*range.file, Some(&mut offset), target, None, left) {
             Err(Errno::INTR) => {}
             Ok(0) | Err(_) if left == length => return Ok(false),
-            Ok(0) => return Err(io::Error::other("the input shrank while it was being read")),
+            Ok(0) => return Err(shrank()),
             Ok(count) => left -= count,
             Err(error) => return Err(error.into()),
         }

@@ -55,21 +55,21 @@ impl Blob {
     }
 
     /// All the bytes at once, which then stay in memory.
-    pub fn bytes(&self) -> &[u8] {
-        match self {
-            Blob::Memory(bytes) | Blob::Mapped(bytes, _) => bytes,
-            Blob::Computed(computed) => computed.whole.get_or_init(|| {
-                let mut bytes = Vec::with_capacity(self.len());
-                self.append_to(&mut bytes);
-                bytes.into()
-            }),
+    pub fn bytes(&self) -> io::Result<&[u8]> {
+        let computed = match self {
+            Blob::Memory(bytes) | Blob::Mapped(bytes, _) => return Ok(bytes),
+            Blob::Computed(computed) => computed,
+        };
+        if let Some(bytes) = computed.whole.get() {
+            return Ok(bytes);
         }
+        let mut bytes = Vec::with_capacity(self.len());
+        self.append_to(&mut bytes)?;
+        Ok(computed.whole.get_or_init(|| bytes.into()))
     }
 
-    /// Like a touch of the mapping, this cannot go on if the file has been cut short.
-    pub fn append_to(&self, target: &mut Vec<u8>) {
-        let appended = self.stream(|chunk| io::Write::write_all(target, chunk));
-        appended.expect("a model's files stay readable while it is in use");
+    pub fn append_to(&self, target: &mut Vec<u8>) -> io::Result<()> {
+        self.stream(|chunk| io::Write::write_all(target, chunk))
     }
 
     /// The place in an open file that holds just these bytes.
@@ -90,7 +90,7 @@ impl Blob {
                     take(&buffer)
                 })
             }
-            Blob::Computed(computed) => computed.stream(take),
+            Blob::Computed(computed) => computed.stream(&mut take),
         }
     }
 
@@ -98,8 +98,10 @@ impl Blob {
     pub(super) fn is(&self, other: &Blob) -> bool {
         match (self, other) {
             (Blob::Computed(own), Blob::Computed(other)) => Arc::ptr_eq(own, other),
-            (Blob::Computed(_), _) | (_, Blob::Computed(_)) => false,
-            _ => std::ptr::eq(self.bytes(), other.bytes()),
+            (Blob::Memory(own) | Blob::Mapped(own, _), Blob::Memory(other) | Blob::Mapped(other, _)) => {
+                std::ptr::eq(&**own, &**other)
+            }
+            _ => false,
         }
     }
 

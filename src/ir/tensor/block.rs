@@ -53,7 +53,7 @@ impl Block {
     }
 
     /// Writes its bytes to their places in a tensor of these dimensions.
-    pub(super) fn paste(&self, bytes: &[u8], width: usize, dims: &[u64], target: &mut [u8]) {
+    pub fn paste(&self, bytes: &[u8], width: usize, dims: &[u64], target: &mut [u8]) {
         let (first, axes, run) = self.runs(dims);
         for (place, run) in places(first, &axes).zip(bytes.chunks_exact(run * width)) {
             target[place * width..][..run.len()].copy_from_slice(run);

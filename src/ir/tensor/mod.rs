@@ -2,14 +2,15 @@
 
 mod blob;
 mod block;
+mod packed;
 mod recipe;
 mod reshape;
 mod scan;
 pub(crate) mod strided;
 
 use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, io};
 
 use bytes::Bytes;
 
@@ -85,6 +86,11 @@ impl Tensor {
         Self::new(&[], vec![value]).expect("a scalar has one value")
     }
 
+    /// A tensor of `bool`, or `None` if `values` has another number of elements.
+    pub fn bools(dims: &[u64], values: &[bool]) -> Option<Self> {
+        Self::from_bytes(ElementType::Bool, dims, values.iter().copied().map(u8::from).collect())
+    }
+
     pub(crate) fn from_bytes(element: ElementType, dims: &[u64], bytes: Bytes) -> Option<Self> {
         Self::from_data(element, dims, TensorData::Raw(bytes.into()))
     }
@@ -134,7 +140,7 @@ impl Tensor {
         &self.0.dims
     }
 
-    /// The elements in row-major order, or `None` if they are not of type `T`.
+    /// The elements in row-major order, or `None` if they are not of type `T` or can no longer be read.
     pub fn values<T: Scalar>(&self) -> Option<Cow<'_, [T]>> {
         if self.element() != T::ELEMENT {
             return None;
@@ -154,11 +160,16 @@ impl Tensor {
         &self.0.data
     }
 
-    /// The packed elements, which then stay in memory: [`Tensor::read`] takes a block. Strings have none.
+    /// The packed elements, which then stay in memory: [`Tensor::read`] takes a block. Strings have none,
+    /// and neither has a recipe whose source cannot be read.
     pub(crate) fn bytes(&self) -> Option<&[u8]> {
+        self.blob().and_then(Blob::bytes).ok()
+    }
+
+    fn blob(&self) -> io::Result<&Blob> {
         match self.data() {
-            TensorData::Raw(blob) => Some(blob.bytes()),
-            TensorData::Strings(_) => None,
+            TensorData::Raw(blob) => Ok(blob),
+            TensorData::Strings(_) => Err(io::ErrorKind::Unsupported.into()),
         }
     }
 

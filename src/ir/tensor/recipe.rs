@@ -1,7 +1,7 @@
 //! A changed weight is a recipe until it is written: how to compute any block of it from other tensors.
 //!
-//! Saving asks for one block after another. Each recipe asks its sources for just the blocks that it needs,
-//! down to the file, so no tensor on the way is ever whole in memory:
+//! Saving asks for a few blocks at a time, one on each core. Each recipe asks its sources for just the blocks
+//! that it needs, down to the file, so no tensor on the way is ever whole in memory:
 //!
 //! ```text
 //! output file  ←  scaled          ←  transposed      ←  input file
@@ -18,8 +18,9 @@ use bytes::Bytes;
 
 use super::blob::pick;
 use super::block::{Block, Blocks};
-use super::{Blob, Tensor, TensorData};
+use super::{Blob, Tensor, TensorData, packed};
 use crate::ir::ElementType;
+use crate::parallel;
 
 /// A tensor up to this size is computed at once.
 const LARGEST_SMALL_BYTES: u64 = 64 << 10;
@@ -39,6 +40,11 @@ pub(crate) trait Recipe: Send + Sync + 'static {
 
     /// Whether a block of whole rows is a block of short rows in a source.
     fn transposes(&self) -> bool {
+        false
+    }
+
+    /// Whether it [packs](packed) the elements of its only source.
+    fn packs(&self) -> bool {
         false
     }
 }
@@ -62,17 +68,28 @@ impl Computed {
     }
 
     /// Gives `take` all the bytes in order.
-    pub(super) fn stream(&self, mut take: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+    pub(super) fn stream(&self, take: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        if self.recipe.packs() {
+            return packed::stream(self.sources[0].blob()?, take);
+        }
         if !self.is_transposed {
-            return cut(&self.dims, false).iter().try_for_each(|block| take(&self.compute(&block)?));
+            let blocks = cut(&self.dims, false);
+            let compute = |number| self.compute(&blocks.get(number));
+            return parallel::in_order(blocks.count(), compute, |bytes| take(&bytes));
         }
         let mut buffer = Vec::new();
         for band in Blocks::rows(&self.dims, BAND_BYTES / self.width).iter() {
             buffer.resize(band.count() * self.width, 0);
-            for tile in cut(&band.dims(), true).iter() {
-                tile.paste(&self.compute(&band.within(&tile))?, self.width, &band.dims(), &mut buffer);
-            }
-            take(&buffer)?;
+            let tiles = cut(&band.dims(), true);
+            let compute = |number| {
+                let tile = tiles.get(number);
+                self.compute(&band.within(&tile)).map(|bytes| (tile, bytes))
+            };
+            parallel::in_order(tiles.count(), compute, |(tile, bytes)| {
+                tile.paste(&bytes, self.width, &band.dims(), &mut buffer);
+                Ok(())
+            })?;
+            buffer.chunks(BLOCK_ELEMENTS * self.width).try_for_each(&mut *take)?;
         }
         Ok(())
     }
@@ -127,7 +144,7 @@ impl Tensor {
             return Self::from_data(element, dims, TensorData::Raw(blob));
         }
         let mut bytes = Vec::with_capacity(size);
-        blob.stream(|chunk| io::Write::write_all(&mut bytes, chunk)).ok()?;
+        blob.append_to(&mut bytes).ok()?;
         Self::from_bytes(element, dims, bytes.into())
     }
 

@@ -43,9 +43,14 @@ impl Tensor {
 
     /// The bytes of one block. Strings have none.
     pub(crate) fn read(&self, block: &Block) -> io::Result<Bytes> {
-        let TensorData::Raw(blob) = self.data() else { return Err(io::ErrorKind::Unsupported.into()) };
         let (dims, width) = self.grid();
-        blob.read(&dims, width, block)
+        self.blob()?.read(&dims, width, block)
+    }
+
+    /// One block, as a tensor in memory. The elements must be whole bytes.
+    pub(crate) fn part(&self, block: &Block) -> io::Result<Tensor> {
+        let part = Tensor::from_bytes(self.element(), &block.dims(), self.read(block)?);
+        part.ok_or_else(|| io::ErrorKind::Unsupported.into())
     }
 
     /// The scalar that every element equals, bit for bit. It stops reading where one differs.

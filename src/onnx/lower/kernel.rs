@@ -1,5 +1,7 @@
 //! Lowers one node as a model of its own, for a runtime to compute.
 
+use std::io;
+
 use indexmap::IndexMap;
 
 use super::declared::write_value_info;
@@ -12,7 +14,7 @@ use crate::onnx::wire::{Writer, field};
 /// node reads once each, and its outputs are the node's.
 ///
 /// Nodes that differ only in names give the same bytes, unless they hold subgraphs.
-pub(crate) fn kernel_model(node: Node, inputs: &IndexMap<ValueId, DeclaredType>) -> Vec<u8> {
+pub(crate) fn kernel_model(node: Node, inputs: &IndexMap<ValueId, DeclaredType>) -> io::Result<Vec<u8>> {
     let model = node.model();
     let (mut definitions, mut functions) = (Definitions::default(), IndexMap::<&ForeignOp, &Function>::new());
     let inner_nodes = |graph| Graph::with_subgraphs(graph).into_iter().flat_map(Graph::nodes);

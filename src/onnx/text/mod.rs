@@ -5,6 +5,7 @@ mod print;
 #[cfg(test)]
 mod tests;
 
+use std::io;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -38,7 +39,10 @@ impl Model {
     /// A tensor of more than 1,024 elements shows as `{...}`, which [`Model::parse`] refuses.
     /// [`Model::save`] to a `.onnxtxt` path writes every element.
     pub fn to_text(&self) -> String {
-        String::from_utf8_lossy(&to_text(self, Weights::Omitted)).into_owned()
+        match to_text(self, Weights::Omitted) {
+            Ok(text) => String::from_utf8_lossy(&text).into_owned(),
+            Err(error) => format!("# {error}\n"),
+        }
     }
 }
 
@@ -55,8 +59,8 @@ pub(super) fn to_wire(text: &[u8]) -> Option<Bytes> {
     parse::model(text).ok().map(|model| prost::Message::encode_to_vec(&model).into())
 }
 
-pub(super) fn to_text(model: &Model, weights: Weights) -> Vec<u8> {
-    print::model(&lower(model, weights).model.into_vec().into())
+pub(super) fn to_text(model: &Model, weights: Weights) -> io::Result<Vec<u8>> {
+    Ok(print::model(&lower(model, weights).model.into_vec()?.into()))
 }
 
 /// The number of the element type of this name. `undefined` is 0.

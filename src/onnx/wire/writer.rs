@@ -1,5 +1,7 @@
 //! Encodes messages field by field. Weights are not copied: the writer notes where they belong.
 
+use std::io;
+
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 
 use crate::ir::{Blob, Text};
@@ -110,17 +112,17 @@ impl Writer {
         with_blobs.chain([Chunk::Bytes(&self.bytes[tail..])])
     }
 
-    pub fn into_vec(self) -> Vec<u8> {
+    pub fn into_vec(self) -> io::Result<Vec<u8>> {
         if self.blobs.is_empty() {
-            return self.bytes;
+            return Ok(self.bytes);
         }
         let mut whole = Vec::with_capacity(self.len() as usize);
         for chunk in self.chunks() {
             match chunk {
                 Chunk::Bytes(bytes) => whole.extend_from_slice(bytes),
-                Chunk::Blob(blob) => blob.append_to(&mut whole),
+                Chunk::Blob(blob) => blob.append_to(&mut whole)?,
             }
         }
-        whole
+        Ok(whole)
     }
 }

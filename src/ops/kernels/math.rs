@@ -6,13 +6,21 @@ use super::Wanted;
 use super::arithmetic::map;
 use crate::ir::{ElementType, Op, Tensor};
 use crate::ops::Call;
+use crate::ops::floats::{of_singles, singles};
 
 pub fn cast(call: &Call, wanted: &Wanted) -> Option<Tensor> {
     match call.constant(0)? {
         same if same.element() == wanted.element => same.reshaped(&wanted.dims),
+        floats if is_single_or_half(floats.element()) && is_single_or_half(wanted.element) => {
+            of_singles(wanted.element, &wanted.dims, singles(floats)?)
+        }
         floats if floats.element().is_float() => map::<f64>(&[floats], wanted, &|x| Some(x[0])),
         integers => map::<i128>(&[integers], wanted, &|x| Some(x[0])),
     }
+}
+
+fn is_single_or_half(element: ElementType) -> bool {
+    element.is_float() && element != ElementType::Double
 }
 
 pub fn unary(call: &Call, wanted: &Wanted) -> Option<Tensor> {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use crate::ir::{Block, ElementType, Recipe, Tensor};
+use crate::ops::floats::channel_peaks;
 use crate::ops::numbers::{Precision, tensor_of};
 
 /// How a weight's elements belong to channels. They lie as `[groups, rows, channels / groups, run]`,
@@ -31,7 +32,7 @@ impl Striping {
         }
         let dims = [self.groups, self.rows, factors.len() / self.groups, self.run].map(|size| size as u64);
         let striped = weights.reshaped(&dims)?;
-        if !stays_in_range(weights.element(), &peaks(&striped)?, factors) {
+        if !stays_in_range(weights.element(), &channel_peaks(&striped).ok()?, factors) {
             return None;
         }
         Tensor::from_recipe(weights.element(), &dims, vec![striped], Scaled(factors.into()))?
@@ -46,54 +47,6 @@ fn rows_of(striped: &Tensor, block: &Block) -> (impl Iterator<Item = Range<usize
     let channels =
         move |group: usize| group * group_channels + columns.start..group * group_channels + columns.end;
     (groups.flat_map(move |group| std::iter::repeat_n(channels(group), rows.len())), run.len())
-}
-
-/// The elements of a block, exactly.
-fn floats_of(striped: &Tensor, block: &Block, bytes: Bytes) -> Option<Vec<f64>> {
-    Tensor::from_bytes(striped.element(), &block.dims(), bytes)?.floats()
-}
-
-/// The largest magnitude in each channel, or a NaN if it has one.
-///
-/// Without the sign, the bits of floats are in the order of their sizes, with NaN above all.
-fn peaks(striped: &Tensor) -> Option<Vec<f64>> {
-    fn find<T, Bits: Copy + Default + Ord>(
-        peaks: &mut [Bits],
-        striped: &Tensor,
-        block: &Block,
-        values: &[T],
-        size: impl Fn(&T) -> Bits,
-    ) {
-        let (rows, run) = rows_of(striped, block);
-        for (channels, row) in rows.zip(values.chunks_exact(block.0[2].len() * run)) {
-            // Runs of one element get a loop of their own, which the compiler vectorizes.
-            if run == 1 {
-                peaks[channels].iter_mut().zip(row).for_each(|(peak, x)| *peak = size(x).max(*peak));
-                continue;
-            }
-            for (peak, run) in peaks[channels].iter_mut().zip(row.chunks_exact(run)) {
-                *peak = run.iter().map(&size).fold(*peak, Bits::max);
-            }
-        }
-    }
-    let channels = (striped.dims()[0] * striped.dims()[2]) as usize;
-    let blocks = striped.blocks();
-    if striped.element() == ElementType::Float {
-        let mut peaks = vec![0; channels];
-        for block in blocks.iter() {
-            let bytes = striped.read(&block).ok()?;
-            find(&mut peaks, striped, &block, bytes.as_chunks().0, |&x| {
-                f32::from_le_bytes(x).abs().to_bits()
-            });
-        }
-        return Some(peaks.into_iter().map(|bits| f32::from_bits(bits).into()).collect());
-    }
-    let mut peaks = vec![0; channels];
-    for block in blocks.iter() {
-        let values = floats_of(striped, &block, striped.read(&block).ok()?)?;
-        find(&mut peaks, striped, &block, &values, |x| x.abs().to_bits());
-    }
-    Some(peaks.into_iter().map(f64::from_bits).collect())
 }
 
 fn stays_in_range(element: ElementType, peaks: &[f64], factors: &[f64]) -> bool {
@@ -130,16 +83,16 @@ impl Scaled {
 
 impl Recipe for Scaled {
     fn compute(&self, sources: &[Tensor], block: &Block) -> io::Result<Bytes> {
-        let (striped, bytes) = (&sources[0], sources[0].read(block)?);
+        let striped = &sources[0];
         if striped.element() == ElementType::Float {
-            let mut bytes = Vec::from(bytes);
+            let mut bytes = Vec::from(striped.read(block)?);
             let times = |x: &mut [u8; 4], factor| {
                 *x = ((f64::from(f32::from_le_bytes(*x)) * factor) as f32).to_le_bytes()
             };
             self.multiply(striped, block, bytes.as_chunks_mut().0, times);
             return Ok(bytes.into());
         }
-        let mut values = floats_of(striped, block, bytes).ok_or(io::ErrorKind::Unsupported)?;
+        let mut values = striped.part(block)?.floats().ok_or(io::ErrorKind::Unsupported)?;
         self.multiply(striped, block, &mut values, |x, factor| *x *= factor);
         let scaled =
             tensor_of(striped.element(), &block.dims(), &values).ok_or(io::ErrorKind::Unsupported)?;
