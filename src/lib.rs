@@ -54,6 +54,7 @@ mod analysis;
 mod check;
 #[doc(hidden)]
 pub mod cli;
+mod convert;
 mod edit;
 mod error;
 mod execute;

@@ -38,6 +38,8 @@ class RewriteOptions(ShapeOptions, total=False):
     inline_functions: bool
     precision: Literal["float16", "bfloat16"] | None
     samples: Arrays | Sequence[Arrays] | None
+    opset: int | None
+    avoid: Names
     donate_inputs: bool
     freeze_initializers: bool
     placement: FilePath | Mapping[str, int] | None
@@ -110,6 +112,8 @@ def rewriting(given: Mapping[str, Any], target: FilePath | None, samples: list[F
         "placement": list(placement.items()) if isinstance(placement, Mapping) else [],
         "placement_file": None if isinstance(placement, Mapping) else placement,
         "runtime_library": library_path() if given.get("check") or samples else None,
+        "opset": given.get("opset"),
+        "avoid": _names(given.get("avoid")),
         "devices": given.get("devices"),
         "explain": bool(given.get("explain")),
         "target": target,

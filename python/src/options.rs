@@ -29,6 +29,8 @@ pub struct Rewriting {
     outputs: Vec<String>,
     input_values: Vec<(String, String)>,
     inline_functions: bool,
+    opset: Option<u32>,
+    avoid: Vec<String>,
     shapes: Shapes,
     precision: Option<String>,
     samples: Vec<PathBuf>,
@@ -74,6 +76,8 @@ impl Rewriting {
         options.outputs = self.outputs;
         options.input_values = self.input_values;
         options.inline_functions = self.inline_functions;
+        options.opset = self.opset;
+        options.avoid = self.avoid;
         options.shapes = self.shapes.into_options().map_err(raise)?;
         options.precision = self.precision.map(|text| text.parse()).transpose().map_err(raise)?;
         options.samples = self.samples;

@@ -61,6 +61,12 @@ pub struct Args {
     /// Runtime. Repeatable
     #[arg(long, value_name = "IN.npz", help_heading = "Converting")]
     samples: Vec<PathBuf>,
+    /// Convert to this opset, up or down. An operator that it lacks is expanded
+    #[arg(long, alias = "target-opset", value_name = "N", value_parser = opset, help_heading = "Converting")]
+    opset: Option<u32>,
+    /// Write none of these operators: they are expanded, and no pass makes one
+    #[arg(long, value_name = "OP,OP", value_parser = operators, help_heading = "Converting")]
+    avoid: Vec<String>,
 
     /// The caller gives up its input buffers, so they may be overwritten
     #[arg(long, help_heading = "Memory")]
@@ -116,6 +122,15 @@ fn pass_or_rule(name: &str) -> Result<String, String> {
     crate::passes::require_known(name).map(|()| name.to_owned())
 }
 
+fn opset(text: &str) -> Result<u32, String> {
+    let number = text.trim().parse().map_err(|_| "write it as a number, like 13")?;
+    crate::convert::known_opset(number).map(|_| number)
+}
+
+fn operators(list: &str) -> Result<String, String> {
+    crate::convert::operators_in(list).map(|_| list.to_owned())
+}
+
 /// Takes an item of a list without the spaces around it, and in any letter case.
 #[derive(Clone)]
 struct Trimmed<P>(P);
@@ -152,6 +167,8 @@ impl Args {
             outputs: self.outputs.clone(),
             input_values: self.input_value.clone(),
             inline_functions: self.inline_functions,
+            opset: self.opset,
+            avoid: self.avoid.clone(),
             shapes: self.shapes.options(),
             precision: self.precision,
             samples: self.samples.clone(),

@@ -128,10 +128,15 @@ impl<'m> Editor<'m> {
     ///
     /// See [`EditError`]. After an error the model is exactly as it was.
     pub fn apply(&mut self, patch: Patch) -> Result<Applied, EditError> {
+        self.apply_checking(patch, self.keeps_values)
+    }
+
+    /// With `is_guarded`, the patch must also pass the target and the guards.
+    pub(super) fn apply_checking(&mut self, patch: Patch, is_guarded: bool) -> Result<Applied, EditError> {
         let patch = resolve(self.model, patch, &self.pass)?;
         let runs = arrange(self.model, &patch)?;
         let typing = typecheck(self.model, &patch, &runs[0].nodes)?;
-        if self.keeps_values {
+        if is_guarded {
             require_writable(self.model, &patch, &typing)?;
             self.guards.check(self.model, &patch)?;
         }

@@ -16,6 +16,7 @@ mod guards;
 mod inline;
 mod interface;
 mod loops;
+mod opset;
 mod order;
 mod part;
 mod patch;

@@ -53,6 +53,8 @@ pub(crate) struct Header {
     pub notes: Notes,
     pub training_info: Vec<super::Carried>,
     pub assumptions: Assumptions,
+    /// What the rewrite in progress must fit. No file holds it.
+    pub toolchain: super::Toolchain,
     /// Whether any weight came from an external file.
     pub had_external_data: bool,
     /// The file that the model was loaded from, whose weights saving must not harm.

@@ -24,6 +24,18 @@ impl Model {
         self.header.opsets = opsets;
     }
 
+    /// Makes the model and all its functions import this version of the default domain.
+    pub(crate) fn set_default_opset(&mut self, version: i64) {
+        let of_functions = self.functions.values_mut().map(|function| &mut function.opsets);
+        for opsets in of_functions.chain([&mut self.header.opsets]) {
+            match opsets.iter_mut().find(|opset| opset.domain.is_empty()) {
+                Some(default) => default.version = version,
+                None => opsets.push(Opset { domain: Text::EMPTY, version }),
+            }
+        }
+        self.graphs.values_mut().for_each(|graph| graph.opset = version);
+    }
+
     pub(crate) fn graph_header_mut(&mut self, graph: GraphId) -> &mut GraphHeader {
         &mut self.graphs[graph].header
     }

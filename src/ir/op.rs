@@ -5,7 +5,7 @@ use super::Text;
 /// The newest opset of the default domain that the operator table was checked against.
 pub(crate) const NEWEST_OPSET: i64 = 29;
 /// Before this opset, broadcasting and many attributes meant something else.
-const OLDEST_OPSET: i64 = 7;
+pub(crate) const OLDEST_OPSET: i64 = 7;
 
 macro_rules! operators {
     ($($name:ident $since:literal,)*) => {
@@ -23,7 +23,6 @@ macro_rules! operators {
 
         impl Op {
             /// The operators of the default domain, by name.
-            #[cfg(test)]
             pub(crate) const STANDARD: &[Op] = &[$(Op::$name),*];
 
             pub(crate) fn name(self) -> &'static str {
@@ -91,6 +90,37 @@ impl Op {
         let is_timeless = matches!(op, Op::Constant | Op::Identity | Op::Not);
         (opset <= NEWEST_OPSET && (opset >= OLDEST_OPSET || is_timeless)).then_some(op)
     }
+}
+
+/// A set of operators.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct OpSet([u64; Op::Other as usize / 64 + 1]);
+
+impl OpSet {
+    pub fn contains(&self, op: Op) -> bool {
+        self.0[op as usize / 64] & 1 << (op as usize % 64) != 0
+    }
+
+    pub fn is_empty(&self) -> bool {
+        *self == OpSet::default()
+    }
+}
+
+impl FromIterator<Op> for OpSet {
+    fn from_iter<I: IntoIterator<Item = Op>>(ops: I) -> Self {
+        let mut set = OpSet::default();
+        for op in ops {
+            set.0[op as usize / 64] |= 1 << (op as usize % 64);
+        }
+        set
+    }
+}
+
+/// What the user's toolchain takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Toolchain {
+    pub opset: Option<i64>,
+    pub avoided: OpSet,
 }
 
 /// The name of an [`Op::Other`], or of a local function. The default domain is empty.

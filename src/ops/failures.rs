@@ -92,7 +92,8 @@ fn pads_from_nothing(call: &Call) -> Option<bool> {
 /// result that a run does not give.
 pub(crate) fn misleads_onnx(node: Node) -> bool {
     if node.op() == Op::If {
-        return mixes_branches(node);
+        // Before opset 11, ONNX takes what either branch gives to be true of both.
+        return node.opset() < 11 && branches_differ(node);
     }
     let Some(result) = node.output(0).map(Value::facts) else { return false };
     let call = &Call::of(node);
@@ -130,13 +131,12 @@ pub(crate) fn misleads_onnx(node: Node) -> bool {
     }
 }
 
-/// Before opset 11, ONNX takes what either branch of an `If` gives to be true of both.
-fn mixes_branches(node: Node) -> bool {
+/// Whether the branches of an `If` give different shapes.
+pub(crate) fn branches_differ(node: Node) -> bool {
     let Some((then, otherwise)) = node.subgraph("then_branch").zip(node.subgraph("else_branch")) else {
         return false;
     };
-    node.opset() < 11
-        && then.outputs().zip(otherwise.outputs()).any(|(a, b)| !look_alike(a.shape(), b.shape()))
+    then.outputs().zip(otherwise.outputs()).any(|(a, b)| !look_alike(a.shape(), b.shape()))
 }
 
 /// Whether two shapes have the same rank and the same numbers.

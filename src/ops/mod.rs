@@ -24,12 +24,14 @@ mod typing;
 
 pub(crate) use axes::{Follows, follows};
 pub(crate) use call::Call;
-pub(crate) use failures::{failure, misleads_onnx};
+pub(crate) use failures::{branches_differ, failure, misleads_onnx};
 pub(crate) use forms::{SliceAxis, SliceRange, Window, WindowAxis, axis_in, flat_pads};
 pub(crate) use rounding::{is_step, runtimes_agree_on, sums};
-pub(crate) use schema::TypeSet;
+pub(crate) use schema::{Schema, TypeSet};
 pub(crate) use shapes::create::shape_range;
-pub(crate) use target::{Lack, Signature, Target, possible_types};
+pub(crate) use target::{
+    Lack, Lacks, Signature, Target, first_ir_version, first_ir_version_of_opset, possible_types,
+};
 
 use crate::ir::{Attributes, Dim, Facts, NEWEST_OPSET, Node, Op, Tensor, Type};
 use info::{Cost, OpInfo, Purity};

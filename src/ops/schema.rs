@@ -55,6 +55,12 @@ impl Schema {
         self.attributes.contains(&name)
     }
 
+    /// Whether this version has the attributes and the inputs that the other has.
+    pub fn has_operands_of(&self, other: &Schema) -> bool {
+        self.inputs.len() >= other.inputs.len()
+            && other.attributes.iter().all(|name| self.has_attribute(name))
+    }
+
     /// The number of the input of this name. A `TopK`'s attribute `k` became its input `K`.
     pub fn slot_named(&self, name: &str) -> Option<usize> {
         self.inputs.iter().position(|slot| slot.name.eq_ignore_ascii_case(name))

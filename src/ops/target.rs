@@ -1,12 +1,13 @@
 //! What may be written into a graph: its opset's operators, the types of its IR version, and what ONNX
-//! Runtime has kernels for. The editor asks about every node and weight that a pass adds.
+//! Runtime has kernels for, less what the user's toolchain lacks. The editor asks about every node and weight
+//! that a pass adds.
 
 use std::fmt;
 
 use smallvec::SmallVec;
 
 use super::schema::{Schema, Slot, TypeSet};
-use crate::ir::{Attributes, Def, ElementType, Graph, Node, Op, Text, Type, Use, Value};
+use crate::ir::{Attributes, Def, ElementType, Graph, Node, Op, Text, Toolchain, Type, Use, Value};
 
 /// The newest opset that ONNX Runtime loads. Beyond it, a missing kernel means nothing.
 const NEWEST_RUNNABLE_OPSET: i64 = 28;
@@ -21,12 +22,14 @@ pub(crate) struct Target {
     ir_version: i64,
     /// Functions have no initializers, and neither have the subgraphs of IR 3.
     weights_are_nodes: bool,
+    toolchain: Toolchain,
 }
 
 /// Why the target cannot have a node or a weight.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Lack {
     Operator(Op),
+    Avoided(Op),
     /// The operator differs between the function's opset and the model's.
     SharedVersion(Op),
     /// An attribute or an input of this name.
@@ -71,7 +74,19 @@ impl Target {
             model_opset: model.main().opset(),
             ir_version,
             weights_are_nodes: is_function_body || ir_version < 4 && !graph.is_main(),
+            toolchain: model.header.toolchain,
         }
+    }
+
+    /// The target once the whole model is converted for this toolchain.
+    pub fn converted(self, toolchain: Toolchain) -> Self {
+        let Some(opset) = toolchain.opset else { return Target { toolchain, ..self } };
+        let ir_version = self.ir_version.max(first_ir_version_of_opset(opset));
+        Target { opset, model_opset: opset, ir_version, toolchain, ..self }
+    }
+
+    pub fn opset(&self) -> i64 {
+        self.opset
     }
 
     /// All that stands against the node.
@@ -84,7 +99,10 @@ impl Target {
             Ok(schema) => schema,
             Err(lack) => return Lacks::from_buf([lack]),
         };
-        let mut lacks = Lacks::new();
+        let mut lacks = Lacks::from_iter(self.toolchain_lack(op));
+        if let (Some(older), Some(&Some(types))) = (self.older_schema(op), node.inputs.first()) {
+            lacks.extend(self.type_lack(op, older.input(0), types));
+        }
         for attribute in node.attributes.iter() {
             if !schema.has_attribute(&attribute.name.to_string_lossy()) {
                 lacks.push(Lack::Operand(op, attribute.name.clone()));
@@ -111,6 +129,9 @@ impl Target {
         if !self.weights_are_nodes {
             return None;
         }
+        if self.toolchain.avoided.contains(Op::Constant) {
+            return Some(Lack::Avoided(Op::Constant));
+        }
         let output = Schema::of(Op::Constant, self.opset)?.output(0);
         self.type_lack(Op::Constant, output, element.into())
     }
@@ -128,8 +149,8 @@ impl Target {
 
     /// Whether the operator takes this value as its first input.
     pub fn takes(&self, op: Op, value: Value) -> bool {
-        self.schema(op)
-            .is_ok_and(|schema| self.type_lack(op, schema.input(0), possible_types(value)).is_none())
+        self.usable(op)
+            .is_some_and(|schema| self.type_lack(op, schema.input(0), possible_types(value)).is_none())
     }
 
     /// The operator that defines a device copy of this value. ONNX Runtime has no `Identity` for the types of
@@ -139,28 +160,53 @@ impl Target {
         let op = if is_packed { Op::CastLike } else { Op::Identity };
         // A model without standard operators gets an opset for its copies.
         let is_open = self.opset == 0 || *value.ty() == Type::Unknown;
-        let allowed = || Some(self.schema(op).ok()?.input(0)?.allowed.contains(possible_types(value)));
+        let allowed = || Some(self.usable(op)?.input(0)?.allowed.contains(possible_types(value)));
         (is_open || allowed() == Some(true)).then_some(op)
     }
 
     pub fn has(&self, op: Op) -> bool {
-        self.schema(op).is_ok()
+        self.usable(op).is_some()
     }
 
     /// Whether the operator takes this type in this input slot.
     pub fn takes_type(&self, op: Op, slot: usize, ty: &Type) -> bool {
         let takes =
-            |types| self.schema(op).is_ok_and(|it| self.type_lack(op, it.input(slot), types).is_none());
+            |types| self.usable(op).is_some_and(|it| self.type_lack(op, it.input(slot), types).is_none());
         TypeSet::of(ty).is_some_and(takes)
     }
 
     pub fn has_attribute(&self, op: Op, name: &str) -> bool {
-        self.schema(op).is_ok_and(|schema| schema.has_attribute(name))
+        let has_it = |schema: &Schema| schema.has_attribute(name);
+        self.usable(op).is_some_and(has_it) && self.older_schema(op).is_none_or(has_it)
     }
 
     /// Whether the operator can do without this input.
     pub fn may_omit(&self, op: Op, slot: usize) -> bool {
-        self.schema(op).is_ok_and(|schema| schema.input(slot).is_none_or(|slot| slot.is_optional))
+        let omits = |schema: &Schema| schema.input(slot).is_none_or(|slot| slot.is_optional);
+        self.schema(op).is_ok_and(omits) && self.older_schema(op).is_none_or(omits)
+    }
+
+    /// Why no node of this operator can be written.
+    pub fn operator_lack(&self, op: Op) -> Option<Lack> {
+        self.toolchain_lack(op).or_else(|| self.schema(op).err())
+    }
+
+    /// Why the toolchain takes no such operator, whatever the graph's opset has.
+    fn toolchain_lack(&self, op: Op) -> Option<Lack> {
+        if self.toolchain.avoided.contains(op) {
+            return Some(Lack::Avoided(op));
+        }
+        let is_too_new = self.toolchain.opset.is_some_and(|opset| opset < op.since());
+        is_too_new.then_some(Lack::Operator(op))
+    }
+
+    /// The version that the operator will have, if the opset is yet to be lowered.
+    fn older_schema(&self, op: Op) -> Option<&'static Schema> {
+        Schema::of(op, self.toolchain.opset.filter(|&opset| opset < self.opset)?)
+    }
+
+    fn usable(&self, op: Op) -> Option<&'static Schema> {
+        if self.toolchain_lack(op).is_some() { None } else { self.schema(op).ok() }
     }
 
     fn schema(&self, op: Op) -> Result<&'static Schema, Lack> {
@@ -207,7 +253,25 @@ pub(crate) fn possible_types(value: Value) -> TypeSet {
     taken.chain(given).fold(TypeSet::ALL, |types, slot| types & limit(slot))
 }
 
-fn first_ir_version(element: ElementType) -> i64 {
+/// The IR version of the ONNX release that brought the opset.
+pub(crate) fn first_ir_version_of_opset(opset: i64) -> i64 {
+    match opset {
+        ..=8 => 3,
+        9 => 4,
+        10 => 5,
+        11 => 6,
+        12..=14 => 7,
+        15..=18 => 8,
+        19..=20 => 9,
+        21..=22 => 10,
+        23 => 11,
+        24 => 12,
+        25..=27 => 13,
+        _ => 14,
+    }
+}
+
+pub(crate) fn first_ir_version(element: ElementType) -> i64 {
     use ElementType::*;
     match element {
         Bfloat16 => 4,
@@ -225,6 +289,7 @@ impl fmt::Display for Lack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Lack::Operator(op) => write!(f, "{} needs opset {}", op.name(), op.since()),
+            Lack::Avoided(op) => write!(f, "{} is avoided", op.name()),
             Lack::SharedVersion(op) => {
                 write!(f, "{} is not the same in the function's opset and the model's", op.name())
             }

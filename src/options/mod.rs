@@ -74,6 +74,10 @@ pub struct RewriteOptions {
     pub input_values: Vec<(String, String)>,
     /// Replaces each call of a local function by the function's body.
     pub inline_functions: bool,
+    /// The opset of the result, from 7 to the newest. An operator that it lacks is expanded.
+    pub opset: Option<u32>,
+    /// Operators that the result must not have, such as `Gelu`. They are expanded, and no pass makes one.
+    pub avoid: Vec<String>,
     /// Sizes and bounds of symbolic dimensions.
     pub shapes: ShapeOptions,
     /// Stores weights and computes in 16 bits, where that is safe. Inputs and outputs keep their types.

@@ -4,6 +4,7 @@ mod band_order;
 mod clean;
 mod common_subexpressions;
 mod context;
+mod convert;
 mod copy_merge;
 mod fold;
 mod fuse;
@@ -32,6 +33,7 @@ const PASSES: &[PassInfo] = &[
     clean::PASS,
     pad_sum::PASS,
     fuse::PASS,
+    convert::PASS,
     tile::PASS,
     place::PASS,
     copy_merge::PASS,

@@ -11,7 +11,7 @@ use crate::execute::{VerifyOptions, WholeFiles};
 use crate::ir::Model;
 use crate::options::RewriteOptions;
 use crate::report::{Snapshot, Summary};
-use crate::{check, passes};
+use crate::{check, convert, passes};
 
 impl Model {
     /// Runs the passes, and gives the rewritten model with a summary of what changed.
@@ -37,7 +37,9 @@ impl Model {
         let original = original.or_else(|| options.check.then(|| self.clone()));
 
         let before = Snapshot::of(&self);
+        convert::begin(&mut self, options)?;
         let mut log = passes::run(&mut self, options)?;
+        log.notes.extend(convert::conclude(&mut self, options.standard)?);
         log.notes.splice(0..0, notes);
         self.check_promises(options)?;
         let (devices, layout) = device_memory::measure(&self, options, &mut log.notes)?;
