@@ -59,6 +59,15 @@ impl Case {
         has_all(&self.zero, &other.zero) && has_all(&self.positive, &other.positive)
     }
 
+    fn inputs_of(&self, call: &Call) -> Vec<Option<Facts>> {
+        call.inputs.iter().map(|input| Some(self.apply_to((*input)?))).collect()
+    }
+
+    fn makes_fail(&self, call: &Call) -> bool {
+        let inputs = self.inputs_of(call);
+        ops::infer(&call.with_inputs(inputs.iter().map(Option::as_ref))).is_err()
+    }
+
     /// Whether some node of the main graph fails in this case.
     fn is_impossible(&self, model: &Model) -> bool {
         let strict = Strict::default();
@@ -80,14 +89,14 @@ fn by_name(symbol: &Symbol) -> Symbol {
     }
 }
 
-/// Of the cases in which some `Reshape` differs, those in which the model fails.
+/// Cases in which the model fails. Only those are tried in which some `Reshape` fails or differs.
 pub(super) fn impossible_cases(model: &Model) -> Vec<Case> {
     let input_sizes = model.main().inputs().filter_map(|input| input.shape()).flatten();
     let input_sizes: Vec<Symbol> = input_sizes.filter_map(Dim::symbol).map(by_name).collect();
     if input_sizes.is_empty() {
         return Vec::new();
     }
-    let (mut tried, mut impossible) = (Vec::new(), Vec::new());
+    let (mut tried, mut impossible) = (Vec::new(), cases_without_a_rest(model, &input_sizes));
     let nodes = model.main().with_subgraphs().into_iter().flat_map(Graph::nodes);
     for reshape in nodes.filter(|node| node.op() == Op::Reshape) {
         let Some(output) = reshape.output(0) else { continue };
@@ -104,6 +113,28 @@ pub(super) fn impossible_cases(model: &Model) -> Vec<Case> {
                 impossible.push(case.clone());
             }
             tried.push(case);
+        }
+    }
+    impossible
+}
+
+/// A -1 has no answer beside a size of 0, so such a `Reshape` rules out that this size is 0.
+fn cases_without_a_rest(model: &Model, input_sizes: &[Symbol]) -> Vec<Case> {
+    let mut impossible = Vec::new();
+    for node in model.main().nodes().filter(|node| node.op() == Op::Reshape) {
+        let reshape = Call::of(node);
+        let target = reshape.partly_known_list("shape").unwrap_or_default();
+        if !target.contains(&Dim::from(-1)) {
+            continue;
+        }
+        let copied = reshape.shape(0).into_iter().flatten().zip(&target);
+        for (own, _) in copied.filter(|(own, asked)| **asked == 0 || own.by_names() == asked.by_names()) {
+            let Some(size) = own.symbol().map(by_name) else { continue };
+            let case = Case { zero: vec![size], positive: Vec::new() };
+            let is_new = input_sizes.contains(&case.zero[0]) && !impossible.contains(&case);
+            if is_new && case.makes_fail(&reshape) {
+                impossible.push(case);
+            }
         }
     }
     impossible
@@ -142,8 +173,7 @@ fn differing_cases(reshape: &Call, result: &[Dim], impossible: &[Case]) -> Vec<(
 }
 
 fn differing_axes(reshape: &Call, result: &[Dim], case: &Case) -> Vec<usize> {
-    let inputs: Vec<Option<Facts>> =
-        reshape.inputs.iter().map(|input| Some(case.apply_to((*input)?))).collect();
+    let inputs = case.inputs_of(reshape);
     let reshape = reshape.with_inputs(inputs.iter().map(Option::as_ref));
     let Ok(outputs) = ops::infer(&reshape) else { return Vec::new() };
     let Some(Facts { ty: Type::Tensor { shape: Some(in_case), .. }, .. }) = outputs.first() else {
