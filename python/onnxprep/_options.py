@@ -20,7 +20,7 @@ Shape = str | Sequence[int | None]
 class ShapeOptions(TypedDict, total=False):
     """`--dim`, `--input-shape` and `--max-dim`."""
 
-    dims: Mapping[str, int]
+    dims: Mapping[str, int | str]
     input_shapes: Mapping[str, Shape] | Mapping[None, Shape] | Shape | Sequence[str]
     max_dims: Mapping[str, int]
 
@@ -75,8 +75,11 @@ def shapes(given: Mapping[str, Any]) -> dict[str, object]:
             whole.append((name, sizes))
         else:
             written.append(f"{prefix}{sizes}")
+    dims = dict(given.get("dims") or {}).items()
     return {
-        **{name: list(dict(given.get(name) or {}).items()) for name in ("dims", "max_dims")},
+        "dims": [(name, size) for name, size in dims if not isinstance(size, str)],
+        "relations": [(name, size) for name, size in dims if isinstance(size, str)],
+        "max_dims": list(dict(given.get("max_dims") or {}).items()),
         "input_shapes": whole,
         "written_shapes": written,
     }

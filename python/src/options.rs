@@ -12,6 +12,7 @@ use crate::raise;
 #[pyo3(from_item_all)]
 pub struct Shapes {
     dims: Vec<(String, u64)>,
+    relations: Vec<(String, String)>,
     input_shapes: Vec<(String, Vec<u64>)>,
     /// Shapes as the command takes them.
     written_shapes: Vec<String>,
@@ -56,6 +57,7 @@ impl Shapes {
         let mut options = ShapeOptions::default();
         (options.dims, options.input_shapes, options.max_dims) =
             (self.dims, self.input_shapes, self.max_dims);
+        options.relations = self.relations;
         self.written_shapes.iter().try_for_each(|text| options.add_input_shapes(text))?;
         Ok(options)
     }

@@ -10,3 +10,4 @@ pub(crate) mod placement;
 pub(crate) mod shapes;
 pub(crate) mod sizes;
 pub(crate) mod storage;
+pub(crate) mod typical;

@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::placement::Placement;
+use super::typical::Typical;
 use crate::ir::{Bounds, Dim, ElementType, Graph, Model, Node, NodeId, Op, Symbol, Type, Value, ValueId};
 
 /// What passes take a dimension without a bound to be. Only comparisons between sizes rest on it.
@@ -17,6 +18,8 @@ pub(crate) struct Sizes {
     pub placement: Placement,
     bounds: Bounds,
     is_nominal: bool,
+    /// What takes the place of the nominal size for some dimensions.
+    typical: FxHashMap<Symbol, i64>,
     /// Bounds of axes that depend on which branch runs, or on how often a loop does.
     axes: FxHashMap<Symbol, i64>,
     /// Outputs of `If`s fit the larger result, even where the ranks differ.
@@ -33,12 +36,17 @@ impl Sizes {
 
     /// As [`Sizes::bounded`], with a nominal size for each dimension that has no bound.
     pub fn nominal(model: &Model) -> Self {
-        Self::new(model, true, [])
+        Self::new(model, Some(FxHashMap::default()), [])
+    }
+
+    /// As [`Sizes::nominal`], but the dimensions of the inputs have sizes that suit their roles.
+    pub fn typical(model: &Model) -> Self {
+        Self::new(model, Some(Typical::FIRST_RUN.of_inputs(model)), [])
     }
 
     /// As [`Sizes::bounded`], if these symbols had these bounds too.
     pub fn assuming(model: &Model, bounds: impl IntoIterator<Item = (Symbol, i64)>) -> Self {
-        Self::new(model, false, bounds)
+        Self::new(model, None, bounds)
     }
 
     /// Counts the value as this large, whatever its type.
@@ -62,7 +70,11 @@ impl Sizes {
         self
     }
 
-    fn new(model: &Model, is_nominal: bool, assumed: impl IntoIterator<Item = (Symbol, i64)>) -> Self {
+    fn new(
+        model: &Model,
+        typical: Option<FxHashMap<Symbol, i64>>,
+        assumed: impl IntoIterator<Item = (Symbol, i64)>,
+    ) -> Self {
         let (mut bounds, mut axes) = (model.header.assumptions.max_dims.clone(), FxHashMap::default());
         for (symbol, bound) in assumed {
             match symbol {
@@ -73,7 +85,8 @@ impl Sizes {
         let mut sizes = Sizes {
             placement: Placement::of(model),
             bounds,
-            is_nominal,
+            is_nominal: typical.is_some(),
+            typical: typical.unwrap_or_default(),
             axes,
             choices: FxHashMap::default(),
             scratch: FxHashMap::default(),
@@ -109,7 +122,10 @@ impl Sizes {
         let mut open = Vec::new();
         for input in model.main().inputs() {
             if let Some(shape) = input.shape() {
-                let dims = shape.iter().filter(|dim| dim.upper_bound(&self.bounds).is_none());
+                // A dimension that stands for a sum is settled with its terms.
+                let dims = shape
+                    .iter()
+                    .filter(|dim| dim.symbol().is_some() && dim.upper_bound(&self.bounds).is_none());
                 open.extend(dims.map(|dim| OpenDim { input, dim: Some(dim) }));
             } else if input.element().is_some_and(|element| element != ElementType::String) {
                 open.push(OpenDim { input, dim: None });
@@ -122,7 +138,7 @@ impl Sizes {
         dim.substitute(&|symbol| match (symbol, self.axes.get(symbol)) {
             _ if symbol.name().is_some_and(|name| self.bounds.contains_key(name)) => None,
             (_, Some(&bound)) => Some(Dim::from(symbol.clone()).min(&bound.into())),
-            _ => self.is_nominal.then(|| NOMINAL_DIM.into()),
+            _ => self.is_nominal.then(|| self.typical.get(symbol).copied().unwrap_or(NOMINAL_DIM).into()),
         })
     }
 

@@ -3,17 +3,19 @@
 use std::path::Path;
 
 use crate::options::InputShape;
-use crate::{Error, Model, ShapeOptions};
+use crate::{Dim, Error, Model, ShapeOptions};
 
 /// What one use of an option gives. Under its own name, clap does not take it for a list of values.
 type Several<T> = Vec<T>;
 
+pub(super) const OPERATORS: [char; 3] = ['+', '-', '*'];
+
 #[derive(clap::Args)]
 #[command(next_help_heading = "Shapes")]
 pub struct ShapeArgs {
-    /// Fix a symbolic dimension. Repeatable
-    #[arg(long, value_name = "NAME=N", value_parser = named_sizes)]
-    dim: Vec<Several<(String, u64)>>,
+    /// Fix a symbolic dimension, or relate it to others, as in total=past+sequence. Repeatable
+    #[arg(long, value_name = "NAME=N", value_parser = equations)]
+    dim: Vec<Several<(String, Size)>>,
     /// Fix the shape of an input. A size of -1 stays open, and a model's only input needs no name. Repeatable
     #[arg(long, aliases = ["input-shapes", "overwrite-input-shape"], value_name = "NAME:1,3,224,224", value_parser = InputShape::parse_all, allow_hyphen_values = true)]
     input_shape: Vec<Several<InputShape>>,
@@ -24,12 +26,18 @@ pub struct ShapeArgs {
 
 impl ShapeArgs {
     pub fn options(&self) -> ShapeOptions {
-        ShapeOptions {
-            dims: self.dim.concat(),
-            input_shapes: Vec::new(),
+        let mut options = ShapeOptions {
             max_dims: self.max_dim.concat(),
             written_shapes: self.input_shape.concat(),
+            ..ShapeOptions::default()
+        };
+        for (name, size) in self.dim.concat() {
+            match size {
+                Size::Number(size) => options.dims.push((name, size)),
+                Size::Expression(text) => options.relations.push((name, text)),
+            }
         }
+        options
     }
 
     /// Loads a model and gives it these shapes.
@@ -40,16 +48,45 @@ impl ShapeArgs {
     }
 }
 
-/// Reads `batch=1` or `batch=1, length=16`. A name may hold commas and spaces, as `Max(1, n)` does.
+#[derive(Clone)]
+enum Size {
+    Number(u64),
+    Expression(String),
+}
+
 fn named_sizes(text: &str) -> Result<Several<(String, u64)>, String> {
+    let number = |(name, size)| match size {
+        Size::Number(size) => Ok((name, size)),
+        Size::Expression(text) => Err(no_size(&text)),
+    };
+    equations(text)?.into_iter().map(number).collect()
+}
+
+fn no_size(text: &str) -> String {
+    format!("{text:?} is no size: write a whole number, 0 or more")
+}
+
+/// Reads `batch=1` or `batch=1, total=past + 1`. A name may hold commas and spaces, as `Max(1, n)` does.
+fn equations(text: &str) -> Result<Several<(String, Size)>, String> {
     const SEPARATORS: [char; 3] = [',', ';', ' '];
     let (mut sizes, mut rest) = (Vec::new(), text);
     loop {
         let (name, after) = rest.split_once('=').or(rest.rsplit_once(':')).ok_or("write it like batch=1")?;
         let after = after.trim_start();
-        let (number, later) = after.split_once(SEPARATORS).unwrap_or((after, ""));
-        let size =
-            number.parse().map_err(|_| format!("{number:?} is no size: write a whole number, 0 or more"))?;
+        let is_end = |&(at, mark): &(usize, &str)| {
+            let is_beside_operator = after[..at].trim_end().ends_with(OPERATORS)
+                || after[at..].trim_start().starts_with(OPERATORS);
+            mark != " " || !is_beside_operator
+        };
+        let end = after.match_indices(SEPARATORS).find(is_end).map_or(after.len(), |(at, _)| at);
+        let (value, later) = after.split_at(end);
+        let size = match value.parse() {
+            Ok(number) => Size::Number(number),
+            Err(_) if Dim::parse(value).is_some_and(|size| size.known().is_none()) => {
+                Size::Expression(value.into())
+            }
+            Err(_) => return Err(format!("{}, or a sum like past+sequence or 8*rows", no_size(value))),
+        };
         sizes.push((name.trim().to_owned(), size));
         rest = later.trim_start_matches(SEPARATORS);
         if rest.is_empty() {

@@ -4,6 +4,8 @@
 use std::ffi::OsString;
 use std::path::Path;
 
+use super::shape_args::OPERATORS;
+
 /// Their switches, and ours that mean the same. An empty list stands for what onnxprep always does.
 const SWITCHES: &[(&str, &[&str])] = &[
     ("--skip-shape-inference", &["--skip", "shapes"]),
@@ -93,5 +95,6 @@ fn is_flag(word: &OsString) -> bool {
 
 fn continues(value: &str, word: &str, list: &str) -> bool {
     let is_one_size = word.trim_end_matches([',', ']', ')']).parse::<i64>().is_ok();
-    value.ends_with(',') || word.starts_with(',') || SHAPE_FLAGS.contains(&list) && is_one_size
+    let is_one_sum = DIM_FLAGS.contains(&list) && (value.ends_with(OPERATORS) || word.starts_with(OPERATORS));
+    is_one_sum || value.ends_with(',') || word.starts_with(',') || SHAPE_FLAGS.contains(&list) && is_one_size
 }

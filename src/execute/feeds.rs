@@ -99,11 +99,21 @@ pub(super) fn require_within_plan(feeds: &Feeds, planned: &Model) -> Result<()> 
                 }
                 _ => continue,
             };
-            return Err(fault(
-                input,
-                format!("is {tensor:?}, but {problem}; plan for this size, or run without a plan"),
-            ));
+            return Err(outside_plan(input, tensor, &problem));
+        }
+    }
+    // Related dimensions can be checked only once their terms have been seen.
+    for (input, tensor) in fed_tensors(feeds, planned) {
+        for (dim, &size) in input.shape().unwrap_or_default().iter().zip(tensor.dims()) {
+            let due = dim.substitute(&|symbol| Some(Dim::from(*named.get(symbol.name()?)? as i64)));
+            if due.known().is_some_and(|due| due != size as i64) {
+                return Err(outside_plan(input, tensor, &format!("{dim} is {due}")));
+            }
         }
     }
     Ok(())
+}
+
+fn outside_plan(input: Value, tensor: &Tensor, problem: &str) -> Error {
+    fault(input, format!("is {tensor:?}, but {problem}; plan for this size, or run without a plan"))
 }

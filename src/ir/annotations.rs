@@ -1,6 +1,6 @@
 //! What onnxprep and its users say about a node or a model, beyond what it computes.
 
-use super::{Bounds, NodeId};
+use super::{Bounds, NodeId, Relations};
 
 /// A node's settings, parsed once from its metadata or from PopART's attributes.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -83,4 +83,5 @@ pub(crate) enum Why {
 pub(crate) struct Assumptions {
     pub donate_inputs: bool,
     pub max_dims: Bounds,
+    pub relations: Relations,
 }

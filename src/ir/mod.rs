@@ -32,7 +32,7 @@ pub(crate) use attribute::{Attributes, NamedAttribute, Rare};
 pub(crate) use declared::{
     Carried, Declaration, DeclaredDim, DeclaredKind, DeclaredSize, DeclaredType, Notes,
 };
-pub(crate) use dim::{Bounds, Shape, Symbol, gcd};
+pub(crate) use dim::{Bounds, Relations, Shape, Symbol, Unrelatable, gcd};
 pub(crate) use facts::{Contents, Facts, Type};
 pub(crate) use model::{Def, Function, GraphHeader, Header, NodeSpec, Opset, Owner, Use};
 pub(crate) use op::{ForeignOp, NEWEST_OPSET, OLDEST_OPSET, Op, Toolchain};

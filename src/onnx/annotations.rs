@@ -6,7 +6,9 @@ use std::str::FromStr;
 use bytes::Bytes;
 use serde::Deserialize;
 
-use crate::ir::{Annotations, Assumptions, Attribute, Attributes, Node, OrderEdge, Text, Why};
+use crate::ir::{
+    Annotations, Assumptions, Attribute, Attributes, Dim, Node, OrderEdge, Relations, Text, Why,
+};
 
 /// Every key starts with this.
 pub(super) const PREFIX: &str = "onnxprep.";
@@ -66,6 +68,7 @@ pub(super) fn take_from_model(metadata: &mut Metadata) -> Result<Assumptions, St
                     bounds.into_iter().map(|(name, bound)| Some((name.0, u64::try_from(bound).ok()?)));
                 assumptions.max_dims = checked.collect::<Option<_>>().ok_or(BOUNDS)?;
             }
+            b"dims" => assumptions.relations = relations(value).ok_or(RELATIONS)?,
             _ => return Ok(false),
         }
         Ok(true)
@@ -74,6 +77,17 @@ pub(super) fn take_from_model(metadata: &mut Metadata) -> Result<Assumptions, St
 }
 
 const BOUNDS: &str = r#"a JSON object from names to sizes, such as {"batch": 8}"#;
+
+const RELATIONS: &str = r#"a JSON object from names to sums of others, such as {"total": "past+sequence"}"#;
+
+fn relations(value: &[u8]) -> Option<Relations> {
+    let equations: std::collections::BTreeMap<String, String> = serde_json::from_slice(value).ok()?;
+    let mut relations = Relations::default();
+    for (name, text) in equations {
+        relations.equate(&name.as_str().into(), &Dim::parse(&text)?).ok()?;
+    }
+    Some(relations)
+}
 
 /// Removes the entries that `take` knows. Its error says what the value should have been.
 fn take_entries(
@@ -190,6 +204,15 @@ pub(super) fn spell_model(assumptions: &Assumptions, mut entry: impl FnMut(&str,
         entry(
             "max_dims",
             &json_list(b"{", &assumptions.max_dims.iter().map(bound).collect::<Vec<_>>(), b"}"),
+        );
+    }
+    if !assumptions.relations.is_empty() {
+        let equation = |(name, value): (&Text, &Dim)| {
+            [json_string(name.as_bytes()), json_string(value.to_string().as_bytes())].join(&b": "[..])
+        };
+        entry(
+            "dims",
+            &json_list(b"{", &assumptions.relations.iter().map(equation).collect::<Vec<_>>(), b"}"),
         );
     }
 }

@@ -17,6 +17,9 @@ use crate::error::{Error, Location};
 pub struct ShapeOptions {
     /// Fixes named dimensions.
     pub dims: Vec<(String, u64)>,
+    /// Says what named dimensions are in terms of others: `("total", "past+sequence")`. An expression has
+    /// `+`, `-`, `*`, names and whole numbers.
+    pub relations: Vec<(String, String)>,
     /// Fixes the whole shape of inputs.
     pub input_shapes: Vec<(String, Vec<u64>)>,
     /// Bounds named dimensions. The model stays dynamic, and memory is planned for the bound.
@@ -48,7 +51,7 @@ impl ShapeOptions {
     }
 
     pub(crate) fn fixes_sizes(&self) -> bool {
-        !self.dims.is_empty() || self.all_input_shapes().next().is_some()
+        !self.dims.is_empty() || !self.relations.is_empty() || self.all_input_shapes().next().is_some()
     }
 }
 

@@ -71,6 +71,7 @@ pub(super) fn input_shapes(model: &Model) -> IndexMap<String, Vec<InputDim>> {
     let dim = |dim: &Dim| match (dim.size(), dim.name()) {
         (Some(size), _) => InputDim::Fixed(size),
         (_, Some(name)) => InputDim::Named(spelling(name)),
+        _ if dim.symbol().is_none() => InputDim::Named(dim.to_string()),
         _ => InputDim::Open,
     };
     let inputs = model.main().inputs().filter(|input| !input.is_weight());
@@ -98,9 +99,13 @@ impl Plan {
                 continue;
             }
             let dims = input.shape().unwrap_or_default().iter().zip(assumed);
-            options
-                .dims
-                .extend(dims.filter_map(|(own, assumed)| Some((spelling(own.name()?), fixed(assumed)?))));
+            for (name, assumed) in dims.filter_map(|(own, assumed)| Some((spelling(own.name()?), assumed))) {
+                match assumed {
+                    InputDim::Fixed(size) => options.dims.push((name, *size)),
+                    InputDim::Named(sum) if *sum != name => options.relations.push((name, sum.clone())),
+                    _ => {}
+                }
+            }
         }
         options
             .input_shapes

@@ -4,7 +4,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use crate::analysis::liveness::Liveness;
-use crate::analysis::sizes::{NOMINAL_DIM, Sizes};
+use crate::analysis::sizes::{NOMINAL_DIM, OpenDim, Sizes};
 use crate::analysis::storage::Slot;
 use crate::ir::{Dim, Model, Value};
 use crate::units::size;
@@ -68,7 +68,7 @@ impl ValueSummary {
 
 impl MemoryPeak {
     pub(super) fn of(model: &Model) -> Self {
-        let sizes = Sizes::nominal(model).at_run_time(model);
+        let sizes = Sizes::typical(model).at_run_time(model);
         let liveness = Liveness::of(model.main(), &|node| node.alias(), &sizes);
         let Some(peak) = liveness.peak() else { return MemoryPeak::default() };
         let values = liveness.values_at(&peak).into_iter().take(MOST_LISTED);
@@ -86,11 +86,11 @@ impl MemoryPeak {
 
 fn assumption(model: &Model, sizes: &Sizes) -> Option<String> {
     let unbounded = sizes.unbounded_inputs(model);
-    let names: IndexSet<String> = unbounded.iter().filter_map(|open| open.dim).map(Dim::to_string).collect();
-    if !names.is_empty() {
-        let names = Vec::from_iter(names).join(", ");
+    let taken: IndexSet<String> = unbounded.iter().filter_map(|open| taken_size(open, sizes)).collect();
+    if !taken.is_empty() {
+        let taken = Vec::from_iter(taken).join(", ");
         return Some(format!(
-            "The peak takes each open dimension ({names}) as {NOMINAL_DIM}; set them with --dim, --max-dim or --input-shape."
+            "The peak is for {taken}; set other sizes with --dim, --max-dim or --input-shape."
         ));
     }
     let bounds = &model.header.assumptions.max_dims;
@@ -99,4 +99,15 @@ fn assumption(model: &Model, sizes: &Sizes) -> Option<String> {
         return None;
     }
     Some(format!("Some sizes are known only at run time; the peak takes such a dimension as {NOMINAL_DIM}."))
+}
+
+/// As an option would give it.
+fn taken_size(open: OpenDim, sizes: &Sizes) -> Option<String> {
+    let dim = open.dim?;
+    if let Some(name) = dim.label() {
+        return Some(format!("{name}={}", sizes.largest(dim)?));
+    }
+    let size = |dim| Some(sizes.largest(dim)?.to_string());
+    let shape: Vec<String> = open.input.shape()?.iter().map(size).collect::<Option<_>>()?;
+    Some(format!("{}:{}", open.input.name(), shape.join("x")))
 }

@@ -275,7 +275,7 @@ fn inspect_names_the_peak_and_what_is_live_there() {
         (&640.into(), &"wide".into(), &Json::Null)
     );
     assert_eq!((&peak["values"][0]["name"], &peak["values"][1]["bytes"]), (&"w".into(), &160.into()));
-    assert!(run(&folder, "inspect in.onnxtxt").stdout.contains("each open dimension (N) as 64"));
+    assert!(run(&folder, "inspect in.onnxtxt").stdout.contains("The peak is for N=1;"));
 }
 
 #[test]

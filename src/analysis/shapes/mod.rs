@@ -79,6 +79,10 @@ pub(crate) fn input_facts(input: Value) -> Facts {
             }
         }
     }
+    let relations = &input.model().header.assumptions.relations;
+    if let Type::Tensor { shape: Some(shape), .. } = &mut ty {
+        shape.iter_mut().for_each(|size| *size = relations.resolve(size).as_size());
+    }
     with_named_axes(input.id(), ty.into())
 }
 

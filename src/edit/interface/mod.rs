@@ -2,6 +2,7 @@
 
 mod input_value;
 mod lookup;
+mod relations;
 mod shapes;
 
 use super::commit::declare;

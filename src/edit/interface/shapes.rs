@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
+use super::relations;
 use crate::edit::infer_types;
 use crate::error::{Error, Location, Result, listing};
 use crate::ir::{DeclaredDim, DeclaredKind, DeclaredSize, Def, Dim, Model, Text, Value, ValueId};
@@ -43,8 +44,10 @@ impl Model {
             ));
         }
         let shapes = self.shapes_by_input(options, &sizes)?;
+        let mut relations = self.relations_with(&options.relations)?;
         self.header.assumptions.max_dims.extend(bounds);
-        if sizes.is_empty() && shapes.is_empty() {
+        if !options.fixes_sizes() {
+            self.bound_related_dims();
             return Ok(());
         }
         // Exporters also give one name to axes that differ. Such a name gets no size.
@@ -55,6 +58,9 @@ impl Model {
             }
         }
         sizes.extend(implied.into_iter().filter_map(|(name, size)| Some((name, size?))));
+        relations::settle(&mut relations, &mut sizes)?;
+        self.header.assumptions.relations = relations;
+        self.bound_related_dims();
         for input in self.main().inputs().map(Value::id).collect::<Vec<_>>() {
             for dim in self.declared_dims_mut(input) {
                 let size = dim.size.label().and_then(|name| sizes.get(name));
@@ -119,7 +125,7 @@ impl Model {
         ty.and_then(|ty| ty.dims_mut()).map_or(&mut [], Vec::as_mut_slice)
     }
 
-    fn named_sizes(&self, given: &[(String, u64)]) -> Result<BTreeMap<Text, u64>> {
+    pub(super) fn named_sizes(&self, given: &[(String, u64)]) -> Result<BTreeMap<Text, u64>> {
         let types = self.main().inputs().filter_map(|input| input.declared()?.ty.clone());
         let dims = types.flat_map(|mut ty| ty.dims_mut().cloned().unwrap_or_default());
         let names: indexmap::IndexSet<Text> = dims.filter_map(|dim| dim.size.label().cloned()).collect();

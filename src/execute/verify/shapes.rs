@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
+use crate::analysis::typical::Typical;
 use crate::error::Result;
 use crate::execute::feeds::tensor_type;
 use crate::ir::{Dim, Model, Op, Tensor, Text, Value};
@@ -16,7 +17,6 @@ const COMMON_SIZES: &[(u64, u64)] =
 const STRIDES: &[u64] = &[1, 2, 4];
 const MOST_TABLE_SIZES: usize = 16;
 const MOST_ELEMENTS: u64 = 1 << 30;
-const COLOURS: u64 = 3;
 
 /// The name and shape of each input that must be fed.
 pub(super) type Shapes = Vec<(String, Vec<u64>)>;
@@ -85,38 +85,34 @@ impl Guesser<'_> {
                 named.extend(dim.name().zip(required(input, axis)));
             }
         }
+        let typical = Typical { batch, length: size, past: size };
+        for dims in inputs().map(dims_of) {
+            for (axis, name) in dims.iter().enumerate().filter_map(|(axis, dim)| Some((axis, dim.name()?))) {
+                let guess =
+                    || self.within_bounds(name, typical.size(Some(name), axis == 0 && dims.len() > 1));
+                named.entry(name).or_insert_with(guess);
+            }
+        }
+        let by_name = |dim: &Dim| {
+            let related = self.rewritten.header.assumptions.relations.resolve(dim);
+            let number =
+                |dim: &Dim| dim.substitute(&|symbol| Some(Dim::from(*named.get(symbol.name()?)? as i64)));
+            number(&related).size().or_else(|| number(dim).size())
+        };
         let mut shapes = Vec::new();
         for input in inputs() {
             let dims = dims_of(input);
-            let mut sizes = Vec::new();
-            for (axis, dim) in dims.iter().enumerate() {
-                let guess = if axis == 0 && dims.len() > 1 { batch } else { size };
-                let guess = match dim.name() {
-                    Some(name) => match named.get(name) {
-                        Some(&known) => known,
-                        None => *named.entry(name).or_insert(self.size_for_name(name, guess, batch)),
-                    },
-                    None => guess,
-                };
-                sizes.push(required(input, axis).unwrap_or(guess));
-            }
-            shapes.push((input.name().to_string_lossy().into_owned(), sizes));
+            let size = |(axis, dim)| {
+                let guess = typical.size(None, axis == 0 && dims.len() > 1);
+                required(input, axis).or_else(|| by_name(dim)).unwrap_or(guess)
+            };
+            let name = input.name().to_string_lossy().into_owned();
+            shapes.push((name, dims.iter().enumerate().map(size).collect()));
         }
         shapes
     }
 
-    /// Exporters name a dimension for its role, and a sum of two as `past + 1` or `total_length`.
-    fn size_for_name(&self, name: &Text, guess: u64, batch: u64) -> u64 {
-        let words = name.to_string_lossy().to_lowercase();
-        let size = match words {
-            _ if words.contains("batch") => batch,
-            _ if words.contains("channel") => COLOURS,
-            _ if words.starts_with("total") => 2 * guess,
-            _ if words.contains('+') => {
-                words.split('+').map(|term| term.trim().parse().unwrap_or(guess)).fold(0, u64::saturating_add)
-            }
-            _ => guess,
-        };
+    fn within_bounds(&self, name: &Text, size: u64) -> u64 {
         let bounds = [&self.model, self.rewritten].map(|model| model.header.assumptions.max_dims.get(name));
         bounds.into_iter().flatten().fold(size, |size, &bound| size.min(bound))
     }

@@ -6,6 +6,7 @@
 mod division;
 mod polynomial;
 mod range;
+mod relations;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ use super::declared::is_placeholder;
 use super::{Text, ValueId};
 pub(crate) use division::gcd;
 use polynomial::{Atom, Polynomial};
+pub(crate) use relations::{Relations, Unrelatable};
 
 pub(crate) type Shape = SmallVec<[Dim; 4]>;
 /// Upper bounds of named dimensions.
