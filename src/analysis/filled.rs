@@ -20,12 +20,7 @@ pub(crate) fn filler(mut value: Value) -> Option<Tensor> {
                 .tensor("value")
                 .map_or(Some(Tensor::scalar(0f32)), Tensor::repeated_element);
         }
-        let picks_elements = matches!(node.op(), Op::Expand | Op::Tile)
-            || matches!(
-                ops::alias_rule(node.op()),
-                AliasRule::Reshapes | AliasRule::Selects | AliasRule::Splits
-            );
-        if !picks_elements {
+        if !picks_elements(node.op()) {
             return None;
         }
         value = node.input(0)?;
@@ -33,8 +28,19 @@ pub(crate) fn filler(mut value: Value) -> Option<Tensor> {
     None
 }
 
+/// Whether each element of the operator's results is one of its first input.
+pub(crate) fn picks_elements(op: Op) -> bool {
+    matches!(op, Op::Expand | Op::Tile)
+        || matches!(ops::alias_rule(op), AliasRule::Reshapes | AliasRule::Selects | AliasRule::Splits)
+}
+
+/// The number that every element of the value is.
+pub(crate) fn filling_number(value: Value) -> Option<f64> {
+    only_number(&filler(value)?)
+}
+
 pub(crate) fn is_filled_with(value: Value, number: f64) -> bool {
-    filler(value).and_then(|scalar| only_number(&scalar)) == Some(number)
+    filling_number(value) == Some(number)
 }
 
 /// Whether all bits are 0, which those of -0.0 are not.

@@ -339,6 +339,7 @@ pub(super) fn info(op: Op) -> OpInfo {
 
         // Attention and recurrence
         Attention => several(3, attention::attention)
+            .sums()
             .axes(axes::attention)
             .scratch(attention::scores)
             .gives(&[Common, Common, Of(2), Common])

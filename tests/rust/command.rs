@@ -118,7 +118,7 @@ fn a_wrong_option_is_answered_with_the_models_own_names() {
 #[test]
 fn a_rule_to_skip_must_exist() {
     let cases = [
-        ("--skip fuse/gem", r#"the pass "fuse" has no rule "gem"; its rules are gelu, "#),
+        ("--skip fuse/gem", r#"the pass "fuse" has no rule "gem"; its rules are attention, "#),
         ("--skip schedule/order", r#"the pass "schedule" can only be skipped whole"#),
         ("--passes fuse/gemm", "invalid value 'fuse/gemm'"),
     ];

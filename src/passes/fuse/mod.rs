@@ -6,6 +6,7 @@
 mod activations;
 mod affine;
 mod arithmetic;
+mod attention;
 mod blocks;
 mod casts;
 mod clamps;
@@ -25,11 +26,12 @@ mod slices;
 mod transposes;
 mod weights;
 
-use super::pass::PassInfo;
+use super::pass::{PassInfo, Phase};
 
 pub(super) const PASS: PassInfo = PassInfo {
     // The larger patterns come first.
     rules: &[
+        attention::RULES,
         activations::RULES,
         norms::RULES,
         reductions::RULES,
@@ -49,5 +51,7 @@ pub(super) const PASS: PassInfo = PassInfo {
         logic::RULES,
         arithmetic::RULES,
     ],
+    steps: &[(Phase::Arrange, attention::drop_causal_masks)],
+    switches: &[attention::CAUSAL_MASK.name],
     ..PassInfo::new("fuse", "Replaces several standard operators by fewer")
 };

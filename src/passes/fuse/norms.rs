@@ -7,7 +7,8 @@ use crate::ir::{Attributes, Dim, ElementType, Node, Op, Value};
 use crate::ops::forms::{Form, Reduce, Softmax};
 use crate::ops::numbers::tensor_of;
 use crate::passes::rules::formulas::{DEVIATION, EPSILON, MEAN, VARIANCE, X, deviation, safe_variance};
-use crate::passes::rules::neighbours::{followed_by, other_operand};
+use crate::passes::rules::moves::is_reshaping;
+use crate::passes::rules::neighbours::{feeder, followed_by, other_operand};
 use crate::passes::rules::pattern::{
     Capture, Pattern, binary, exp, log, reciprocal, reduce_max, reduce_sum, sqrt,
 };
@@ -28,6 +29,11 @@ pub(super) const RULES: &[Rule] = &[
         name: "softmax",
         summary: "The formulas of `Softmax` and `LogSoftmax` over the last axis become those operators",
         action: Action::Rounds(&[Op::Div, Op::Sub], softmax),
+    },
+    Rule {
+        name: "flat-softmax",
+        summary: "A `Softmax` over the last axis needs no reshapes of the other axes around it",
+        action: Action::Exact(&[Op::Reshape], flat_softmax),
     },
 ];
 
@@ -134,6 +140,24 @@ fn softmax(site: &Site) -> Option<Patch> {
     site.require(axes == [rank - 1], "the operator is slower than its parts on other axes than the last")?;
     let op = if site.node.op() == Op::Sub { Op::LogSoftmax } else { Op::Softmax };
     let mut patch = site.fusing(&found.nodes)?;
+    let result = patch.spell(&Softmax { op, axes: rank - 1..rank, rank }, x);
+    site.giving(patch, result.output(0))
+}
+
+/// ONNX's version converter leaves these.
+fn flat_softmax(site: &Site) -> Option<Patch> {
+    let node = feeder(site.node, 0)?;
+    let Softmax { op, axes, rank } = Softmax::of(node)?;
+    let flatten = feeder(node, 0).filter(|&earlier| is_reshaping(earlier))?;
+    let x = flatten.input(0)?;
+    let shape = x.shape()?;
+    let keeps_rows =
+        axes == (rank.checked_sub(1)?..rank) && node.input(0)?.shape()?.last()? == shape.last()?;
+    if !keeps_rows || site.node.output(0)?.shape()? != shape {
+        return None;
+    }
+    let mut patch = site.fusing(&[node, flatten, site.node])?;
+    let rank = shape.len();
     let result = patch.spell(&Softmax { op, axes: rank - 1..rank, rank }, x);
     site.giving(patch, result.output(0))
 }
