@@ -81,7 +81,7 @@ pub mod frontend {
 
 pub use edit::{Applied, Editor, NodeRef, Patch, Wire};
 pub use error::{EditError, Error, Location};
-pub use execute::{RunOptions, Tensors, Verification, VerifyOptions};
+pub use execute::{OutputDifference, RunOptions, Tensors, Verification, VerifyOptions};
 pub use ir::{
     Attribute, Dim, ElementType, Graph, GraphId, Model, Node, NodeId, RareAttribute, Scalar, Tensor, Text,
     Value, ValueId,

@@ -7,11 +7,14 @@ failure raises `onnxprep.Error` with the command's message.
 from ._commands import inspect, plan, rewrite, run, split, verify
 from ._native import Error, __version__
 from ._options import RewriteOptions, ShapeOptions
+from ._verification import OutputDifference, Verification
 
 __all__ = [
     "Error",
+    "OutputDifference",
     "RewriteOptions",
     "ShapeOptions",
+    "Verification",
     "__version__",
     "inspect",
     "plan",

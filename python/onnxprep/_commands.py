@@ -14,6 +14,7 @@ from . import _options
 from ._native import Error, Model
 from ._options import Arrays, FilePath, RewriteOptions, ShapeOptions
 from ._runtime import library_path
+from ._verification import Verification, verification
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -96,11 +97,12 @@ def verify(
     rtol: float = 1e-3,
     atol: float = 0.0,
     **shapes: Unpack[ShapeOptions],
-) -> str:
+) -> Verification:
     """Raises unless both models give the same outputs. Returns what was compared. Needs `onnxprep[run]`."""
     with _as_error(), tempfile.TemporaryDirectory() as scratch:
         given = None if inputs is None else _npz(inputs, scratch)
-        return _load(original).verify(_load(rewritten), given, _shapes(shapes), (rtol, atol), library_path())
+        found = _load(original).verify(_load(rewritten), given, _shapes(shapes), (rtol, atol), library_path())
+        return verification(*found)
 
 
 @contextmanager

@@ -106,6 +106,7 @@ impl Model {
         })
     }
 
+    /// Gives the text, and the figures as JSON.
     fn verify(
         &self,
         py: Python<'_>,
@@ -114,14 +115,15 @@ impl Model {
         shapes: Shapes,
         tolerance: (f64, f64),
         runtime: Option<PathBuf>,
-    ) -> PyResult<String> {
+    ) -> PyResult<(String, String)> {
         self.work(py, |model| {
             let mut options = VerifyOptions::default();
             (options.inputs, options.shapes) =
                 (inputs.map(Tensors::load).transpose()?, shapes.into_options()?);
             (options.original_file, options.rewritten_file) = (self.path.clone(), rewritten.path.clone());
             ((options.rtol, options.atol), options.runtime_library) = (tolerance, runtime);
-            Ok(model.verify(&rewritten.inner, &options)?.to_string())
+            let verification = model.verify(&rewritten.inner, &options)?;
+            Ok((verification.to_string(), verification.to_json()))
         })
     }
 }

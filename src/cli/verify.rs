@@ -21,6 +21,9 @@ pub struct Args {
     /// Floats may differ by A more
     #[arg(long, value_name = "A", value_parser = tolerance, default_value_t = VerifyOptions::default().atol)]
     atol: f64,
+    /// Print the figures as JSON
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     shapes: ShapeArgs,
 }
@@ -48,5 +51,8 @@ pub fn run(args: &Args) -> Result<(), Error> {
         progress.step("running");
         original.verify(&rewritten, &options).map_err(|error| error.in_file(&args.rewritten))
     })?;
+    if args.json {
+        return console::print(format_args!("{}\n", verification.to_json()));
+    }
     console::print(verification)
 }

@@ -1,16 +1,21 @@
 //! Executes `if` and `loop` steps.
 
 use super::datum::{Datum, stacked, zeros};
-use super::machine::{Machine, boolean};
+use super::machine::{Machine, Watcher, boolean};
 use crate::error::{Error, Result};
 use crate::ir::{ElementType, Node, Tensor, Type, Value};
 use crate::plan::Routine;
 
 impl<'m> Machine<'_, 'm> {
-    pub fn choose(&mut self, node: Node<'m>, [then, otherwise]: &[Routine<'m>; 2]) -> Result<()> {
+    pub fn choose(
+        &mut self,
+        node: Node<'m>,
+        [then, otherwise]: &[Routine<'m>; 2],
+        watcher: &mut Option<Watcher>,
+    ) -> Result<()> {
         let condition = node.input(0).map_or(Ok(Datum::Nothing), |condition| self.load(condition))?;
         let branch = if truth(&condition, node)? { then } else { otherwise };
-        self.routine(branch, None)?;
+        self.routine(branch, watcher)?;
         for (result, output) in branch.graph.outputs().zip(node.outputs()) {
             output.map_or(Ok(()), |output| self.take_over(output, result))?;
         }
@@ -19,7 +24,13 @@ impl<'m> Machine<'_, 'm> {
     }
 
     /// Between iterations the carried values wait outside the arena, so all are read before any is written.
-    pub fn repeat(&mut self, node: Node<'m>, body: &Routine<'m>, carried: usize) -> Result<()> {
+    pub fn repeat(
+        &mut self,
+        node: Node<'m>,
+        body: &Routine<'m>,
+        carried: usize,
+        watcher: &mut Option<Watcher>,
+    ) -> Result<()> {
         let input = |slot| node.input(slot).map(|input| self.load(input)).transpose();
         let trips =
             input(0)?.map_or(Ok(i64::MAX), |trips| number(&trips, ElementType::Int64, "trip count", node))?;
@@ -33,7 +44,7 @@ impl<'m> Machine<'_, 'm> {
             let counter = Tensor::new(&dims_of(0), vec![done]).map_or(Datum::Nothing, Datum::Tensor);
             let arguments = [counter, boolean(true, &dims_of(1))].into_iter().chain(state);
             body.graph.inputs().zip(arguments).try_for_each(|(input, datum)| self.store(input, datum))?;
-            self.routine(body, None)?;
+            self.routine(body, watcher)?;
             state = body.graph.outputs().map(|result| self.load(result)).collect::<Result<_>>()?;
             self.leave(body);
             for (scan, slice) in scans.iter_mut().zip(state.split_off(1 + carried)) {

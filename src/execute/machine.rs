@@ -15,8 +15,9 @@ use crate::error::{Error, Result};
 use crate::ir::{Attribute, Def, ElementType, GraphId, Node, Op, Rare, Tensor, Value, ValueId};
 use crate::plan::{Action, Place, Program, Routine};
 
-/// Is shown each value that a node of the main graph gives.
-pub(super) type Watcher<'w> = &'w mut dyn FnMut(Value, &dyn Fn() -> Option<Datum>);
+/// Is shown each value that a node gives, in branches and loops too.
+pub(super) type Watcher<'w> = &'w mut dyn FnMut(Value, Load);
+pub(super) type Load<'l> = &'l dyn Fn() -> Option<Datum>;
 
 pub(super) struct Machine<'a, 'm> {
     program: &'a Program<'m>,
@@ -48,17 +49,17 @@ impl<'a, 'm> Machine<'a, 'm> {
     }
 
     /// The outputs of the main graph, in order.
-    pub fn run(mut self, feeds: Feeds, watcher: Option<Watcher>) -> Result<Vec<Datum>> {
+    pub fn run(mut self, feeds: Feeds, mut watcher: Option<Watcher>) -> Result<Vec<Datum>> {
         let main = &self.program.main;
         for (input, datum) in feeds {
             self.store(main.graph.model().value(input), datum)?;
         }
-        self.routine(main, watcher)?;
+        self.routine(main, &mut watcher)?;
         main.graph.outputs().map(|output| self.load(output)).collect()
     }
 
     /// Afterwards the graph's outputs are still held, until [`Machine::leave`].
-    pub fn routine(&mut self, routine: &Routine<'m>, mut watcher: Option<Watcher>) -> Result<()> {
+    pub fn routine(&mut self, routine: &Routine<'m>, watcher: &mut Option<Watcher>) -> Result<()> {
         let program = self.program;
         let deaths = self
             .deaths
@@ -69,8 +70,8 @@ impl<'a, 'm> Machine<'a, 'm> {
         for (action, dying) in routine.actions.iter().zip(&deaths[1..]) {
             match *action {
                 Action::Compute(node) => self.compute(node)?,
-                Action::If(node, ref branches) => self.choose(node, branches)?,
-                Action::Loop { node, ref body, carried } => self.repeat(node, body, carried)?,
+                Action::If(node, ref branches) => self.choose(node, branches, watcher)?,
+                Action::Loop { node, ref body, carried } => self.repeat(node, body, carried, watcher)?,
                 Action::Copy { result, output } => self.store(output, self.load(result)?)?,
                 Action::Zero { result, output } => self.store(output, self.zeros_like(result)?)?,
             }

@@ -7,14 +7,16 @@ mod feeds;
 mod machine;
 mod npy;
 mod runtime;
+mod samples;
 mod tensors;
 mod verify;
 
 use std::path::PathBuf;
 
+pub(crate) use samples::Samples;
 pub use tensors::Tensors;
 pub(crate) use verify::WholeFiles;
-pub use verify::{Verification, VerifyOptions};
+pub use verify::{OutputDifference, Verification, VerifyOptions};
 
 use crate::error::Result;
 use crate::ir::Model;

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::table::Table;
 use super::{DeviceSummary, Snapshot, devices};
+use crate::execute::OutputDifference;
 use crate::passes::{Log, Remark};
 use crate::plan::ArenaLayout;
 use crate::units::size;
@@ -23,6 +24,9 @@ pub struct Summary {
     pub rewrites: Vec<RuleCount>,
     /// Each device, if the model is placed.
     pub devices: Vec<DeviceSummary>,
+    /// How far each output moved, if [`RewriteOptions::check`](crate::RewriteOptions::check) was set.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub check: Vec<OutputDifference>,
     /// What else the passes have to say, such as what was split.
     pub notes: Vec<String>,
     /// Each rewrite made or refused, if [`RewriteOptions::explain`](crate::RewriteOptions::explain) was set.
@@ -54,7 +58,20 @@ impl Summary {
     ) -> Self {
         let rewrites =
             log.counts.into_iter().map(|((pass, rule), count)| RuleCount { pass, rule, count }).collect();
-        Summary { before, after, rewrites, devices, notes: log.notes, remarks: log.remarks, layout }
+        Summary {
+            before,
+            after,
+            rewrites,
+            devices,
+            check: Vec::new(),
+            notes: log.notes,
+            remarks: log.remarks,
+            layout,
+        }
+    }
+
+    pub(crate) fn with_check(self, check: Vec<OutputDifference>) -> Self {
+        Summary { check, ..self }
     }
 
     /// The summary as JSON.

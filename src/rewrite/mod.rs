@@ -1,5 +1,6 @@
 //! The main job: change the interface as asked, run the passes, check the result, and sum it up.
 
+mod comparison;
 mod device_memory;
 mod job;
 mod placement_file;
@@ -7,7 +8,7 @@ mod placement_file;
 pub use job::{RewriteJob, write_page};
 
 use crate::error::{Error, Location, Result};
-use crate::execute::{VerifyOptions, WholeFiles};
+use crate::execute::{Samples, WholeFiles};
 use crate::ir::Model;
 use crate::options::RewriteOptions;
 use crate::report::{Snapshot, Summary};
@@ -37,21 +38,18 @@ impl Model {
         let original = original.or_else(|| options.check.then(|| self.clone()));
 
         let before = Snapshot::of(&self);
+        let samples = Samples::load(&options.samples)?;
+        samples.require_fit(&self)?;
         convert::begin(&mut self, options)?;
         let mut log = passes::run(&mut self, options)?;
         log.notes.extend(convert::conclude(&mut self, options.standard)?);
         log.notes.splice(0..0, notes);
         self.check_promises(options)?;
         let (devices, layout) = device_memory::measure(&self, options, &mut log.notes)?;
-        if let Some(original) = original {
-            let how = VerifyOptions {
-                runtime_library: options.runtime_library.clone(),
-                ..VerifyOptions::default()
-            };
-            log.notes
-                .extend(original.verify_files(&self, &how, &files)?.to_string().lines().map(str::to_owned));
-        }
-        let summary = Summary::new(before, Snapshot::of(&self), devices, layout, log);
+        let checked =
+            original.map(|it| comparison::check(&it, &self, (options, &samples), &files, &mut log.notes));
+        let checked = checked.transpose()?.unwrap_or_default();
+        let summary = Summary::new(before, Snapshot::of(&self), devices, layout, log).with_check(checked);
         Ok((self, summary))
     }
 

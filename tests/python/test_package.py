@@ -63,7 +63,9 @@ def test_run_and_verify_find_the_runtime_by_themselves(source, monkeypatch):
     assert_same(
         support.run(source, FEEDS), onnxprep.run(result, FEEDS, plan=onnxprep.plan(result, dims={"N": 2}))
     )
-    onnxprep.verify(source, result, FEEDS)
+    verified = onnxprep.verify(source, result, FEEDS)
+    assert isinstance(verified, str) and "verified: 1 output agrees" in verified
+    assert (verified.compared, [output["name"] for output in verified.outputs]) == (1, ["y"])
     with pytest.raises(onnxprep.Error, match="differ"):
         onnxprep.verify(source, parse(GRAPH.replace("Relu", "Abs")))
     command = [sys.executable, "-m", "onnxprep", "verify", source, source]

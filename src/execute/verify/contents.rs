@@ -127,12 +127,13 @@ fn acts_as_mask(input: Value) -> bool {
 }
 
 /// Other inputs worth a run, each with words for what has changed.
-pub(super) fn variations(model: &Model, inputs: &Tensors) -> Vec<(&'static str, Tensors)> {
+pub(super) fn variations(model: &Model, inputs: &Tensors, pads_start: bool) -> Vec<(&'static str, Tensors)> {
     let is_mask =
         |name: &str| model.main_input(name).is_ok_and(|input| is_named_mask(input) || acts_as_mask(input));
     // A flag often chooses between two halves of a model.
     let flipped = changed(inputs, |_, tensor| negated_flag(tensor));
-    let padded = changed(inputs, |name, tensor| if is_mask(name) { with_padding(tensor) } else { None });
+    let padded =
+        changed(inputs, |name, tensor| if is_mask(name) { with_padding(tensor, pads_start) } else { None });
     let mut variations = vec![("each flag negated", flipped), ("padding in the masks", padded)];
     variations.retain(|(_, varied)| varied != inputs);
     variations
@@ -160,7 +161,7 @@ fn negated_flag(tensor: &Tensor) -> Option<Tensor> {
 /// 1 1 1 1 1 1 0 0
 /// 0 1 1 1 1 1 0 0
 /// ```
-fn with_padding(mask: &Tensor) -> Option<Tensor> {
+fn with_padding(mask: &Tensor, pads_start: bool) -> Option<Tensor> {
     let (width, length) = (mask.element().width()?, *mask.dims().last()? as usize);
     let mut bytes = mask.bytes()?.to_vec();
     if length < 2 || bytes.is_empty() {
@@ -168,7 +169,9 @@ fn with_padding(mask: &Tensor) -> Option<Tensor> {
     }
     let kept = length - length.div_ceil(4);
     bytes.chunks_mut(length * width).for_each(|row| row[kept * width..].fill(0));
-    let last_row = bytes.len() - length * width;
-    bytes[last_row..][..kept / 4 * width].fill(0);
+    if pads_start {
+        let last_row = bytes.len() - length * width;
+        bytes[last_row..][..kept / 4 * width].fill(0);
+    }
     Tensor::from_bytes(mask.element(), mask.dims(), bytes.into())
 }

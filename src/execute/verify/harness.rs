@@ -1,17 +1,16 @@
 //! Runs both models on one set of inputs, node by node and as whole files, and judges their outputs.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
 use super::compare::{self, Agreement, Tolerance};
 use super::contents::{self, Integers};
+use super::origin::Search;
 use super::whole::{Outputs, WholeFile, WholeFiles};
-use super::{Verification, VerifyOptions, shapes};
+use super::{OutputDifference, Verification, VerifyOptions, shapes};
 use crate::error::{Error, Location, Result};
 use crate::execute::datum::Datum;
 use crate::execute::machine::{Machine, Watcher};
 use crate::execute::runtime::Kernels;
 use crate::execute::{Tensors, feeds, plan_for};
-use crate::ir::{Model, Text, Value};
+use crate::ir::{Model, Symbol, Text, Value};
 use crate::options::ShapeOptions;
 use crate::plan::Program;
 
@@ -21,6 +20,8 @@ const MOST_TRIES: usize = 8;
 pub(super) struct Harness<'m> {
     original: &'m Model,
     rewritten: &'m Model,
+    /// The two without their functions, if those must be compared as well.
+    inlined: Option<&'m [Model; 2]>,
     original_file: WholeFile<'m>,
     rewritten_file: WholeFile<'m>,
     tolerance: Tolerance,
@@ -44,35 +45,48 @@ impl<'m> Harness<'m> {
     pub fn new(
         original: &'m Model,
         rewritten: &'m Model,
+        inlined: Option<&'m [Model; 2]>,
         options: &VerifyOptions,
         files: &'m WholeFiles,
     ) -> Result<Self> {
+        let of_each = Tolerance::Each { relative: options.rtol, absolute: options.atol };
         Ok(Harness {
             original,
             rewritten,
+            inlined,
             original_file: WholeFile::new(original, files.original, files),
             rewritten_file: WholeFile::new(rewritten, files.rewritten, files),
-            tolerance: Tolerance { relative: options.rtol, absolute: options.atol },
+            tolerance: options.lossy_tolerance.map_or(of_each, Tolerance::Overall),
             kernels: Kernels::load(options.runtime_library.as_deref())?,
         })
     }
 
-    fn run_original(&mut self, inputs: &Tensors, watcher: Option<Watcher>) -> Result<Outputs> {
-        let (program, feeds) = (Program::without_arenas(self.original), feeds::bind(self.original, inputs)?);
+    fn run_original(&mut self, model: &Model, inputs: &Tensors, watcher: Option<Watcher>) -> Result<Outputs> {
+        let (program, feeds) = (Program::without_arenas(model), feeds::bind(model, inputs)?);
         let outputs = Machine::new(&program, &mut self.kernels, false)?.run(feeds, watcher)?;
-        Ok(by_name(self.original, outputs))
+        Ok(by_name(model, outputs))
     }
 
-    fn run_rewritten(&mut self, inputs: &Tensors, watcher: Option<Watcher>) -> Result<Outputs> {
-        let (fixed, plan) = plan_for(self.rewritten, inputs)?;
-        let (program, feeds) = (plan.program(&fixed)?, feeds::bind(self.rewritten, inputs)?);
+    fn run_rewritten(
+        &mut self,
+        model: &Model,
+        inputs: &Tensors,
+        watcher: Option<Watcher>,
+    ) -> Result<Outputs> {
+        let (fixed, plan) = plan_for(model, inputs)?;
+        let (program, feeds) = (plan.program(&fixed)?, feeds::bind(model, inputs)?);
         let outputs = Machine::new(&program, &mut self.kernels, true)?.run(feeds, watcher)?;
-        Ok(by_name(self.rewritten, outputs))
+        Ok(by_name(model, outputs))
+    }
+
+    pub fn verify(&mut self, inputs: &Tensors) -> Result<Verification> {
+        let expected = self.expect(inputs)?;
+        self.compare(inputs, &expected)
     }
 
     /// The original is at fault only if it does not run as a whole either: a kernel may need a constant operand.
     pub fn expect(&mut self, inputs: &Tensors) -> Result<Expected> {
-        let fault = match self.run_original(inputs, None) {
+        let fault = match self.run_original(self.original, inputs, None) {
             Ok(outputs) => return Ok(Expected { outputs, stepwise_fault: None }),
             Err(fault @ Error::Runtime { .. }) => fault,
             Err(other) => return Err(other),
@@ -120,15 +134,11 @@ impl<'m> Harness<'m> {
             ));
             return Ok(verification);
         }
-        let actual = self.run_rewritten(inputs, None)?;
-        let mut verification = match self.agreement(&expected.outputs, &actual, self.tolerance)? {
-            Ok(verification) => verification,
-            Err(difference) => {
-                let twin = self.rewritten.main().outputs().find(|twin| twin.name() == difference.output);
-                let origin = twin.map(|twin| self.origin(inputs, twin)).transpose()?.flatten();
-                return Err(difference.error(&origin.unwrap_or_default()));
-            }
-        };
+        let mut verification =
+            self.compare_steps([self.original, self.rewritten], inputs, &expected.outputs)?;
+        if let Some([original, rewritten]) = self.inlined {
+            verification.merge(self.compare_steps([original, rewritten], inputs, &expected.outputs)?);
+        }
         verification.notes.push(self.compare_whole(inputs, &expected.outputs)?);
         Ok(verification)
     }
@@ -196,50 +206,64 @@ impl<'m> Harness<'m> {
                 verification.random_outputs.push(name.into_owned());
                 continue;
             }
+            if matches!(tolerance, Tolerance::Overall(_)) && differ_in_computed_size(output, expected, actual)
+            {
+                let note = format!(
+                    "rounding changed the size of the output {name:?}, so its values were not compared"
+                );
+                verification.notes.push(note);
+                continue;
+            }
             match tolerance.compare(expected, actual)? {
-                Agreement::Close(difference) => {
-                    verification.compared += 1;
-                    verification.largest_difference = verification.largest_difference.max(difference);
-                }
+                Agreement::Close(gap) => verification.record(OutputDifference {
+                    name: name.into_owned(),
+                    largest_difference: gap.largest,
+                    error: gap.error,
+                }),
                 Agreement::Differs(how) => return wrong(&how),
             }
         }
         Ok(Ok(verification))
     }
 
-    /// Runs both again, to find the earliest value with a name in both from which the fault reaches `output`.
-    fn origin(&mut self, inputs: &Tensors, output: Value) -> Result<Option<String>> {
-        let (mut expected, mut verdicts) = (FxHashMap::default(), FxHashMap::default());
-        let suspects: FxHashSet<&Text> = sources(output, |_| true).into_iter().map(Value::name).collect();
-        let mut record = |value: Value, load: &dyn Fn() -> Option<Datum>| {
-            expected.extend(suspects.get(value.name()).and_then(|&name| Some((name, load()?))));
+    /// Runs the second model node by node. If an output differs, both run again to find out why.
+    fn compare_steps(
+        &mut self,
+        [original, rewritten]: [&Model; 2],
+        inputs: &Tensors,
+        expected: &Outputs,
+    ) -> Result<Verification> {
+        let actual = self.run_rewritten(rewritten, inputs, None)?;
+        let difference = match self.agreement(expected, &actual, self.tolerance)? {
+            Ok(verification) => return Ok(verification),
+            Err(difference) => difference,
         };
-        self.run_original(inputs, Some(&mut record))?;
-        let tolerance = self.tolerance;
-        let mut judge = |value: Value, load: &dyn Fn() -> Option<Datum>| {
-            let verdict = expected
-                .remove(value.name())
-                .and_then(|expected| tolerance.compare(&expected, &load()?).ok());
-            verdicts.extend(verdict.map(|verdict| (value.id(), verdict)));
+        let Some(twin) = rewritten.main().outputs().find(|twin| twin.name() == difference.output) else {
+            return Err(difference.error(""));
         };
-        self.run_rewritten(inputs, Some(&mut judge))?;
-        let unexplained =
-            sources(output, |value| !matches!(verdicts.get(&value.id()), Some(Agreement::Close(_))));
-        let differing = unexplained.into_iter().filter_map(|value| match verdicts.get(&value.id())? {
-            Agreement::Differs(how) => Some((value, value.producer()?, how)),
-            Agreement::Close(_) => None,
-        });
-        let first = differing
-            .min_by_key(|(_, producer, _)| producer.position())
-            .filter(|(value, ..)| *value != output);
-        Ok(first.map(|(value, producer, how)| {
-            format!(
-                ". The first value to go wrong is {:?}, a result of {}, which {how}",
-                value.name(),
-                producer.op_type()
-            )
-        }))
+        let mut search = Search::new(twin, self.tolerance);
+        self.run_original(original, inputs, Some(&mut |value, load| search.see_original(value, load)))?;
+        self.run_rewritten(rewritten, inputs, Some(&mut |value, load| search.see_rewritten(value, load)))?;
+        Err(difference.error(&search.conclusion().map(|cause| format!(". {cause}")).unwrap_or_default()))
     }
+}
+
+/// Whether two results differ a little in a size that the model computes from its floats, such as a number of boxes.
+fn differ_in_computed_size(output: Value, expected: &Datum, actual: &Datum) -> bool {
+    let (Some(expected), Some(actual)) = (expected.tensor(), actual.tensor()) else { return false };
+    let is_computed = |axis: usize| {
+        let Some(size) = output.shape().and_then(|shape| shape.get(axis)) else { return true };
+        let is_inner = |symbol: &Symbol| matches!(symbol, Symbol::Axis(value, _) if output.model().get_value(*value).is_none_or(|it| it.producer().is_some()));
+        size.is_unknown() || size.symbols().into_iter().any(is_inner)
+    };
+    let is_near = |(axis, (&a, &b)): (usize, (&u64, &u64))| {
+        a == b || is_computed(axis) && a.abs_diff(b) <= (a / 4).max(2)
+    };
+    let (wanted, got) = (expected.dims(), actual.dims());
+    expected.element() == actual.element()
+        && wanted != got
+        && wanted.len() == got.len()
+        && wanted.iter().zip(got).enumerate().all(is_near)
 }
 
 impl Difference<'_> {
@@ -256,21 +280,6 @@ fn only_original_runs(fault: &str) -> Error {
 
 fn by_name(model: &Model, outputs: Vec<Datum>) -> Outputs {
     model.main().outputs().map(|output| output.name().to_string_lossy().into_owned()).zip(outputs).collect()
-}
-
-/// The value and those that it is computed from, as far back as `is_followed` allows.
-fn sources<'m>(value: Value<'m>, is_followed: impl Fn(Value) -> bool) -> Vec<Value<'m>> {
-    let (mut found, mut seen, mut done) = (vec![value], FxHashSet::default(), 0);
-    while let Some(&next) = found.get(done) {
-        let reads = next
-            .producer()
-            .filter(|producer| seen.insert(producer.id()))
-            .into_iter()
-            .flat_map(|node| node.reads());
-        found.extend(reads.filter(|&read| is_followed(read)));
-        done += 1;
-    }
-    found
 }
 
 pub(super) fn with_cause(mut error: Error, change: impl FnOnce(&str) -> String) -> Error {

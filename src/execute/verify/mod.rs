@@ -7,17 +7,19 @@
 mod compare;
 mod contents;
 mod harness;
+mod origin;
 mod shapes;
+mod verification;
 mod whole;
 
-use std::fmt;
 use std::path::PathBuf;
 
+pub use verification::{OutputDifference, Verification};
 pub(crate) use whole::WholeFiles;
 
-use super::Tensors;
+use super::{Samples, Tensors};
 use crate::check::aliases;
-use crate::error::{Printable, Result};
+use crate::error::Result;
 use crate::ir::Model;
 use crate::options::ShapeOptions;
 use harness::{Harness, with_cause};
@@ -41,6 +43,10 @@ pub struct VerifyOptions {
     pub original_file: Option<PathBuf>,
     /// The same for the rewritten model.
     pub rewritten_file: Option<PathBuf>,
+    /// If there are any, they take the place of the inputs.
+    pub(crate) samples: Samples,
+    /// After a lossy rewrite, the most that an output's error may be. It takes the place of `rtol` and `atol`.
+    pub(crate) lossy_tolerance: Option<f64>,
 }
 
 impl Default for VerifyOptions {
@@ -53,24 +59,10 @@ impl Default for VerifyOptions {
             runtime_library: None,
             original_file: None,
             rewritten_file: None,
+            samples: Samples::default(),
+            lossy_tolerance: None,
         }
     }
-}
-
-/// What [`Model::verify`] compared. Its `Display` says so in a few lines.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Verification {
-    /// The inputs that were made, if none were given.
-    pub made_inputs: Option<Tensors>,
-    /// The number of outputs that were compared by value.
-    pub compared: usize,
-    /// The largest difference of any float in them.
-    pub largest_difference: f64,
-    /// The outputs that depend on random operators, of which only the type and rank were compared.
-    pub random_outputs: Vec<String>,
-    /// What else was tried, and what could not be.
-    pub notes: Vec<String>,
 }
 
 impl Model {
@@ -99,51 +91,63 @@ impl Model {
         files: &WholeFiles,
     ) -> Result<Verification> {
         aliases::check(rewritten)?;
-        let mut harness = Harness::new(self, rewritten, options, files)?;
-        if let Some(inputs) = &options.inputs {
-            let expected = harness.expect(inputs)?;
-            return harness.compare(inputs, &expected);
-        }
+        let inlined = with_rounding_shown(self, rewritten);
+        let mut harness = Harness::new(self, rewritten, inlined.as_ref(), options, files)?;
+        let verification = match &options.inputs {
+            _ if !options.samples.is_empty() => on_samples(&mut harness, &options.samples)?,
+            Some(inputs) => harness.verify(inputs)?,
+            None => self.on_seeded_inputs(&mut harness, options)?,
+        };
+        Ok(Verification { lossy_tolerance: options.lossy_tolerance, ..verification })
+    }
+
+    fn on_seeded_inputs(&self, harness: &mut Harness, options: &VerifyOptions) -> Result<Verification> {
         let (inputs, expected) = harness.seeded_run(&options.shapes)?;
         let mut verification = harness.compare(&inputs, &expected)?;
-        for (change, varied) in contents::variations(self, &inputs) {
+        // Padding at the start masks whole rows of a decoder's scores. They hold nothing but rounding.
+        let pads_start = options.lossy_tolerance.is_none();
+        for (change, varied) in contents::variations(self, &inputs, pads_start) {
             // The original may rightly refuse such inputs.
             let Ok(expected) = harness.expect(&varied) else { continue };
             let again = harness.compare(&varied, &expected);
-            let again =
-                again.map_err(|error| with_cause(error, |cause| format!("with {change}, {cause}")))?;
-            verification.largest_difference = verification.largest_difference.max(again.largest_difference);
+            verification
+                .merge(again.map_err(|error| with_cause(error, |cause| format!("with {change}, {cause}")))?);
             verification.notes.push(format!("the models were also compared with {change}"));
         }
         Ok(Verification { made_inputs: Some(inputs), ..verification })
     }
 }
 
-impl fmt::Display for Verification {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST_NAMED: usize = 6;
-        if let Some(inputs) = self.made_inputs.as_ref().filter(|inputs| inputs.iter().len() > 0) {
-            let named = inputs
-                .iter()
-                .take(MOST_NAMED)
-                .map(|(name, tensor)| format!("{} {tensor:?}", Printable(name)));
-            let more = if inputs.iter().len() > MOST_NAMED { ", ..." } else { "" };
-            writeln!(
-                f,
-                "no inputs were given, so seeded ones were made: {}{more}",
-                named.collect::<Vec<_>>().join(", ")
-            )?;
-        }
-        for name in &self.random_outputs {
-            writeln!(f, "the output {name:?} is random, so its values were not compared")?;
-        }
-        self.notes.iter().try_for_each(|note| writeln!(f, "{}", Printable(note)))?;
-        let outputs = if self.compared == 1 { "output agrees" } else { "outputs agree" };
-        let (count, difference) = (self.compared, self.largest_difference);
-        match difference > 0.0 {
-            _ if count == 0 => writeln!(f, "both models run, but no output could be compared by value"),
-            true => writeln!(f, "verified: {count} {outputs}, with a largest difference of {difference:.1e}"),
-            false => writeln!(f, "verified: {count} {outputs} exactly"),
+fn on_samples(harness: &mut Harness, samples: &Samples) -> Result<Verification> {
+    let mut all: Option<Verification> = None;
+    for (path, inputs) in &samples.0 {
+        let found = harness.verify(inputs);
+        let found =
+            found.map_err(|error| with_cause(error, |cause| format!("on {}, {cause}", path.display())))?;
+        match &mut all {
+            Some(all) => all.merge(found),
+            None => all = Some(found),
         }
     }
+    let (mut all, count) = (all.unwrap_or_default(), samples.0.len());
+    let noun = if count == 1 { "sample" } else { "samples" };
+    all.notes.insert(0, format!("the models were compared on {count} {noun}"));
+    Ok(all)
+}
+
+/// Both models without their functions, if the second computes in 16 bits. A call runs as one kernel, inside which
+/// the CPU provider does not round.
+fn with_rounding_shown(original: &Model, rewritten: &Model) -> Option<[Model; 2]> {
+    if rewritten.functions().is_empty() {
+        return None;
+    }
+    let inlined = |model: &Model| {
+        let mut model = model.clone();
+        model.inline_functions().ok().map(|()| model)
+    };
+    let rewritten = inlined(rewritten)?;
+    if !rewritten.all_nodes().any(|node| node.outputs().flatten().any(compare::is_half)) {
+        return None;
+    }
+    Some([inlined(original)?, rewritten])
 }
