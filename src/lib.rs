@@ -87,7 +87,9 @@ pub use ir::{
     Value, ValueId,
 };
 pub use onnx::{ExternalData, SaveOptions};
-pub use options::{MemoryBudget, Precision, RewriteOptions, ShapeOptions, Tiles};
+pub use options::{
+    InterfaceOptions, Layout, MemoryBudget, Normalization, Precision, RewriteOptions, ShapeOptions, Tiles,
+};
 pub use passes::{Pass, PassInfo, Remark, passes};
 pub use plan::{Arena, Plan};
 pub use report::{DeviceSummary, Inspection, MemoryPeak, RuleCount, Snapshot, Summary, ValueSummary};

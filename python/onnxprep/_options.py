@@ -3,7 +3,7 @@
 import difflib
 import operator
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
 from ._native import Error
@@ -13,8 +13,13 @@ FilePath = str | os.PathLike[str]
 # NumPy arrays by name, or an .npz file.
 Arrays = Mapping[str, Any] | FilePath
 Names = str | Sequence[str]
-# Sizes, of which -1 and None stay open, or text as the command takes it.
-Shape = str | Sequence[int | None]
+# Sizes, of which -1 and None are open and a string names its axis, or text as the command takes it.
+Shape = str | Sequence[int | str | None]
+# A name such as "uint8", or NumPy's type.
+ElementType = Any
+Layout = Literal["nchw", "nhwc"]
+# A mean and a deviation, each one number or one for each channel, or text as the command takes it.
+Normalization = str | tuple[float | Sequence[float], float | Sequence[float]]
 
 
 class ShapeOptions(TypedDict, total=False):
@@ -36,6 +41,13 @@ class RewriteOptions(ShapeOptions, total=False):
     outputs: Names
     input_values: Mapping[str, float | Sequence[float]]
     inline_functions: bool
+    rename: Mapping[str, str]
+    input_types: Mapping[str, ElementType]
+    output_types: Mapping[str, ElementType]
+    input_layouts: Mapping[str, Layout]
+    output_layouts: Mapping[str, Layout]
+    reverse_channels: Names
+    normalize: Mapping[str, Normalization]
     precision: Literal["float16", "bfloat16"] | None
     samples: Arrays | Sequence[Arrays] | None
     opset: int | None
@@ -63,15 +75,15 @@ def require_known(given: Mapping[str, object], known: Iterable[str]) -> None:
 
 
 def shapes(given: Mapping[str, Any]) -> dict[str, object]:
-    whole: list[tuple[str, list[int]]] = []
+    whole: list[tuple[str, list[int | str]]] = []
     written: list[str] = []
     for name, shape in _named_shapes(given.get("input_shapes")):
         prefix = f"{name}:" if name else ""
         if isinstance(shape, str):
             written.append(prefix + shape)
             continue
-        sizes = [-1 if size is None else operator.index(size) for size in shape]
-        if name and all(size >= 0 for size in sizes):
+        sizes = [_size(size) for size in shape]
+        if name and all(isinstance(size, int) and size >= 0 for size in sizes):
             whole.append((name, sizes))
         else:
             written.append(f"{prefix}{sizes}")
@@ -83,6 +95,12 @@ def shapes(given: Mapping[str, Any]) -> dict[str, object]:
         "input_shapes": whole,
         "written_shapes": written,
     }
+
+
+def _size(size: Any) -> int | str:
+    if size is None:
+        return -1
+    return size if isinstance(size, str) else operator.index(size)
 
 
 def _named_shapes(given: Any) -> list[tuple[str | None, Any]]:
@@ -99,7 +117,9 @@ def _named_shapes(given: Any) -> list[tuple[str | None, Any]]:
     return [(None, items)]
 
 
-def rewriting(given: Mapping[str, Any], target: FilePath | None, samples: list[FilePath]) -> dict[str, object]:
+def rewriting(
+    given: Mapping[str, Any], target: FilePath | None, samples: list[FilePath]
+) -> dict[str, object]:
     switches = ("standard", "inline_functions", "donate_inputs", "freeze_initializers", "pipeline", "check")
     passes, placement = given.get("passes"), given.get("placement") or {}
     return {
@@ -110,6 +130,7 @@ def rewriting(given: Mapping[str, Any], target: FilePath | None, samples: list[F
         "skip": _pass_names(given.get("skip")),
         "input_values": [(name, _elements(value)) for name, value in given.get("input_values", {}).items()],
         "shapes": shapes(given),
+        "interface": _interface(given),
         "precision": _text(given.get("precision")),
         "samples": samples,
         "placement": list(placement.items()) if isinstance(placement, Mapping) else [],
@@ -123,6 +144,29 @@ def rewriting(given: Mapping[str, Any], target: FilePath | None, samples: list[F
         "report": given.get("report"),
         "external_data": given.get("external_data", "keep"),
     }
+
+
+def _interface(given: Mapping[str, Any]) -> dict[str, object]:
+    def settings(keyword: str, as_text: Callable[[Any], str]) -> list[tuple[str, str]]:
+        by_name = given.get(keyword) or {}
+        if not isinstance(by_name, Mapping):
+            raise Error(f"{keyword} takes a dict by name, not a {type(by_name).__name__}")
+        return [(name, as_text(setting)) for name, setting in by_name.items()]
+
+    return {
+        **{keyword: settings(keyword, str) for keyword in ("rename", "input_layouts", "output_layouts")},
+        **{keyword: settings(keyword, _type_name) for keyword in ("input_types", "output_types")},
+        "reverse_channels": _names(given.get("reverse_channels")),
+        "normalize": settings("normalize", _normalization),
+    }
+
+
+def _type_name(element: ElementType) -> str:
+    return element.__name__ if isinstance(element, type) else str(element)
+
+
+def _normalization(given: Normalization) -> str:
+    return given if isinstance(given, str) else "/".join(map(_elements, given))
 
 
 def _names(names: Names | None) -> list[str]:

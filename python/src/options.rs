@@ -1,9 +1,10 @@
 //! The keywords of the Python functions, as the crate's options.
 
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use onnxprep::frontend::RewriteJob;
-use onnxprep::{ExternalData, RewriteOptions, SaveOptions, ShapeOptions};
+use onnxprep::{ExternalData, InterfaceOptions, RewriteOptions, SaveOptions, ShapeOptions};
 use pyo3::prelude::*;
 
 use crate::raise;
@@ -17,6 +18,19 @@ pub struct Shapes {
     /// Shapes as the command takes them.
     written_shapes: Vec<String>,
     max_dims: Vec<(String, u64)>,
+}
+
+/// Each setting is text, as the command takes it.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Interface {
+    rename: Vec<(String, String)>,
+    input_types: Vec<(String, String)>,
+    output_types: Vec<(String, String)>,
+    input_layouts: Vec<(String, String)>,
+    output_layouts: Vec<(String, String)>,
+    reverse_channels: Vec<String>,
+    normalize: Vec<(String, String)>,
 }
 
 #[derive(FromPyObject)]
@@ -33,6 +47,7 @@ pub struct Rewriting {
     opset: Option<u32>,
     avoid: Vec<String>,
     shapes: Shapes,
+    interface: Interface,
     precision: Option<String>,
     samples: Vec<PathBuf>,
     donate_inputs: bool,
@@ -63,6 +78,24 @@ impl Shapes {
     }
 }
 
+impl Interface {
+    fn into_options(self) -> Result<InterfaceOptions, onnxprep::Error> {
+        let mut options = InterfaceOptions::default();
+        options.renames = self.rename;
+        options.input_types = parsed(self.input_types)?;
+        options.output_types = parsed(self.output_types)?;
+        options.input_layouts = parsed(self.input_layouts)?;
+        options.output_layouts = parsed(self.output_layouts)?;
+        options.reverse_channels = self.reverse_channels;
+        options.normalize = parsed(self.normalize)?;
+        Ok(options)
+    }
+}
+
+fn parsed<T: FromStr>(settings: Vec<(String, String)>) -> Result<Vec<(String, T)>, T::Err> {
+    settings.into_iter().map(|(name, text)| Ok((name, text.parse()?))).collect()
+}
+
 impl Rewriting {
     pub fn into_options(self) -> PyResult<(RewriteOptions, RewriteJob)> {
         let size = |text: String| match text.parse::<bytesize::ByteSize>() {
@@ -81,6 +114,7 @@ impl Rewriting {
         options.opset = self.opset;
         options.avoid = self.avoid;
         options.shapes = self.shapes.into_options().map_err(raise)?;
+        options.interface = self.interface.into_options().map_err(raise)?;
         options.precision = self.precision.map(|text| text.parse()).transpose().map_err(raise)?;
         options.samples = self.samples;
         options.donate_inputs = self.donate_inputs;

@@ -5,6 +5,7 @@ pub(crate) mod exactness;
 pub(crate) mod filled;
 mod footprint;
 pub(crate) mod guardedness;
+pub(crate) mod held_sizes;
 pub(crate) mod liveness;
 pub(crate) mod placement;
 pub(crate) mod shapes;

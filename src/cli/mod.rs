@@ -3,6 +3,7 @@
 
 mod console;
 mod inspect;
+mod interface_args;
 mod passes;
 mod plan;
 mod rewrite;

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::console::{self, Progress};
+use super::interface_args::InterfaceArgs;
 use super::shape_args::ShapeArgs;
 use crate::rewrite::RewriteJob;
 use crate::{
@@ -21,38 +22,38 @@ pub struct Args {
     output: PathBuf,
 
     /// Run only these passes, in pipeline order. `none` only reads and writes
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = Trimmed(pass_names()))]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = Trimmed(pass_names()), help_heading = "Simplifying")]
     passes: Option<Vec<String>>,
     /// Run all passes but these. A single rule is written as `--explain` names it, like `fuse/gelu`
-    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = Trimmed(pass_or_rule))]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = Trimmed(pass_or_rule), help_heading = "Simplifying")]
     skip: Vec<String>,
     /// Write only standard operators, for runtimes without local functions: no aliases and no copies
-    #[arg(long)]
+    #[arg(long, help_heading = "Simplifying")]
     standard: bool,
-    /// Make a value an output, with its name and contents intact. Repeatable
-    #[arg(long, value_name = "VALUE")]
-    keep: Vec<String>,
-    /// Start the model at these values. Its other inputs stay if they are still needed
-    #[arg(long, value_name = "A,B")]
-    inputs: Vec<String>,
-    /// End the model at these values, and drop all that they do not need
-    #[arg(long, value_name = "C,D")]
-    outputs: Vec<String>,
-    /// Make an input a constant: one element, or all with commas between. Repeatable
-    #[arg(long, value_name = "NAME=V", value_parser = named_value)]
-    input_value: Vec<(String, String)>,
     /// Replace each call of a local function by the function's body
-    #[arg(long)]
+    #[arg(long, help_heading = "Simplifying")]
     inline_functions: bool,
     /// Turn initializers that are listed as inputs into constants
-    #[arg(long)]
+    #[arg(long, help_heading = "Simplifying")]
     freeze_initializers: bool,
-    /// Where weights go: in one file beside OUT, or inside it
-    #[arg(long, value_name = "WHEN", default_value = "keep")]
-    external_data: WeightsGo,
-    /// Verify the result on seeded inputs before it replaces OUT. Needs ONNX Runtime
-    #[arg(long)]
-    check: bool,
+
+    /// Make a value an output, with its name and contents intact. Repeatable
+    #[arg(long, value_name = "VALUE", help_heading = "Taking a part of the model")]
+    keep: Vec<String>,
+    /// Start the model at these values. Its other inputs stay if they are still needed
+    #[arg(long, value_name = "A,B", help_heading = "Taking a part of the model")]
+    inputs: Vec<String>,
+    /// End the model at these values, and drop all that they do not need
+    #[arg(long, value_name = "C,D", help_heading = "Taking a part of the model")]
+    outputs: Vec<String>,
+    /// Make an input a constant: one element, or all with commas between. Repeatable
+    #[arg(long, value_name = "NAME=V", value_parser = named_value, help_heading = "Taking a part of the model")]
+    input_value: Vec<(String, String)>,
+
+    #[command(flatten)]
+    shapes: ShapeArgs,
+    #[command(flatten)]
+    interface: InterfaceArgs,
 
     /// Store weights and compute in 16 bits, where that is safe. Inputs and outputs keep their types
     #[arg(long, alias = "dtype", value_name = "float16|bfloat16", help_heading = "Converting")]
@@ -93,24 +94,30 @@ pub struct Args {
     #[arg(long, help_heading = "Devices")]
     pipeline: bool,
 
+    /// Where weights go: in one file beside OUT, or inside it. `keep` follows IN, up to 2 GiB
+    #[arg(
+        long,
+        value_name = "keep|always|never",
+        default_value = "keep",
+        hide_possible_values = true,
+        help_heading = "Writing and reporting"
+    )]
+    external_data: WeightsGo,
+    /// Verify the result on seeded inputs before it replaces OUT. Needs ONNX Runtime
+    #[arg(long, help_heading = "Writing and reporting")]
+    check: bool,
     /// Write the summary as JSON, or as a page if FILE ends in .html
-    #[arg(long, value_name = "FILE", help_heading = "Reporting")]
+    #[arg(long, value_name = "FILE", help_heading = "Writing and reporting")]
     report: Option<PathBuf>,
     /// Print each rewrite made, and each refused with its reason
-    #[arg(long, help_heading = "Reporting")]
+    #[arg(long, help_heading = "Writing and reporting")]
     explain: bool,
-
-    #[command(flatten)]
-    shapes: ShapeArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum WeightsGo {
-    /// As in IN, and outside past 2 GiB
     Keep,
-    /// Outside
     Always,
-    /// Inside
     Never,
 }
 
@@ -170,6 +177,7 @@ impl Args {
             opset: self.opset,
             avoid: self.avoid.clone(),
             shapes: self.shapes.options(),
+            interface: self.interface.options(),
             precision: self.precision,
             samples: self.samples.clone(),
             donate_inputs: self.donate_inputs,

@@ -16,7 +16,8 @@ pub struct ShapeArgs {
     /// Fix a symbolic dimension, or relate it to others, as in total=past+sequence. Repeatable
     #[arg(long, value_name = "NAME=N", value_parser = equations)]
     dim: Vec<Several<(String, Size)>>,
-    /// Fix the shape of an input. A size of -1 stays open, and a model's only input needs no name. Repeatable
+    /// Fix the shape of an input. A size of -1 is open, and a model's only input needs no name. `rewrite` also
+    /// changes or frees a fixed size, as in x:1,3,height,width. Repeatable
     #[arg(long, aliases = ["input-shapes", "overwrite-input-shape"], value_name = "NAME:1,3,224,224", value_parser = InputShape::parse_all, allow_hyphen_values = true)]
     input_shape: Vec<Several<InputShape>>,
     /// Bound a symbolic dimension: the model stays dynamic, and memory is planned for the bound. Repeatable

@@ -20,8 +20,22 @@ const SWITCHES: &[(&str, &[&str])] = &[
 const SHAPE_FLAGS: &[&str] = &["--input-shape", "--input-shapes", "--overwrite-input-shape"];
 /// The other flags that take a list: in each command that has them, and in `rewrite` alone.
 const DIM_FLAGS: &[&str] = &["--dim", "--max-dim"];
-const REWRITE_LISTS: &[&str] =
-    &["--inputs", "--outputs", "--keep", "--passes", "--skip", "--input-value", "--avoid"];
+const REWRITE_LISTS: &[&str] = &[
+    "--inputs",
+    "--outputs",
+    "--keep",
+    "--passes",
+    "--skip",
+    "--input-value",
+    "--avoid",
+    "--rename",
+    "--input-type",
+    "--output-type",
+    "--input-layout",
+    "--output-layout",
+    "--reverse-channels",
+    "--normalize",
+];
 
 /// The arguments as the parser takes them. Both start with the program's name.
 pub fn standardised(mut arguments: Vec<OsString>, is_command: impl Fn(&str) -> bool) -> Vec<OsString> {

@@ -1,7 +1,7 @@
 //! Adds operators to a patch in the form that the graph's opset wants.
 
 use super::{NodeRef, Patch, Wire};
-use crate::ir::{Attributes, Node, NodeSpec, Op};
+use crate::ir::{Attributes, ElementType, Node, NodeSpec, Op};
 use crate::ops::SliceAxis;
 use crate::ops::forms::{Form, Pad, Slice, Split, Squeeze, Unsqueeze};
 
@@ -53,6 +53,10 @@ impl Patch {
     /// Pads with zeros: the amounts before and after each axis.
     pub(crate) fn pad(&mut self, data: Wire, amounts: &[(i64, i64)]) -> Wire {
         self.spell(&Pad::with_zeros(amounts), data).output(0)
+    }
+
+    pub(crate) fn cast(&mut self, data: Wire, to: ElementType) -> Wire {
+        self.add(Op::Cast, [data], Attributes::default().with("to", to.code()))
     }
 
     pub(crate) fn concat(&mut self, parts: impl IntoIterator<Item = Wire>, axis: usize) -> Wire {

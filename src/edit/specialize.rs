@@ -7,7 +7,7 @@ use crate::ir::{Model, Op};
 
 impl Model {
     /// The failures that `original`, which differs only in its sizes, does not have.
-    fn new_failures(&self, original: &Model) -> Vec<Failure> {
+    pub(super) fn new_failures(&self, original: &Model) -> Vec<Failure> {
         let mut failures = shapes::failures(self);
         if !failures.is_empty() {
             let old = shapes::failures(original);

@@ -84,7 +84,7 @@ impl DeclaredSize {
 }
 
 /// Exporters give these names to every size that they do not know.
-pub(super) fn is_placeholder(name: &Text) -> bool {
+pub(crate) fn is_placeholder(name: &Text) -> bool {
     ["*", "none", "unk", "dynamic"].iter().any(|word| name.as_bytes().eq_ignore_ascii_case(word.as_bytes()))
 }
 

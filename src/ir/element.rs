@@ -96,6 +96,11 @@ impl ElementType {
         self.is_signed_integer() || matches!(self, Self::Uint8 | Self::Uint16 | Self::Uint32 | Self::Uint64)
     }
 
+    /// A boolean, or a number of one of the types that ordinary arithmetic takes.
+    pub(crate) fn is_ordinary(self) -> bool {
+        self == Self::Bool || self.is_integer() || self.is_float()
+    }
+
     pub(crate) fn is_signed_integer(self) -> bool {
         matches!(self, Self::Int8 | Self::Int16 | Self::Int32 | Self::Int64)
     }

@@ -30,7 +30,7 @@ pub use view::{Graph, Node, Value};
 pub(crate) use annotations::{Alias, Annotations, Assumptions, OrderEdge, Why};
 pub(crate) use attribute::{Attributes, NamedAttribute, Rare};
 pub(crate) use declared::{
-    Carried, Declaration, DeclaredDim, DeclaredKind, DeclaredSize, DeclaredType, Notes,
+    Carried, Declaration, DeclaredDim, DeclaredKind, DeclaredSize, DeclaredType, Notes, is_placeholder,
 };
 pub(crate) use dim::{Bounds, Relations, Shape, Symbol, Unrelatable, gcd};
 pub(crate) use facts::{Contents, Facts, Type};

@@ -148,6 +148,12 @@ pub(crate) fn transposed(tensor: &Tensor, order: &[usize]) -> Option<Tensor> {
     compute_with(Op::Transpose, &Attributes::default().with("perm", order), &[tensor], u64::MAX)
 }
 
+/// The tensor with the positions along this axis in this order.
+pub(crate) fn gathered(tensor: &Tensor, axis: usize, order: &[usize]) -> Option<Tensor> {
+    let indices = Tensor::vector(order.iter().map(|&index| index as i64).collect());
+    compute_with(Op::Gather, &Attributes::default().with("axis", axis as i64), &[tensor, &indices], u64::MAX)
+}
+
 fn compute_with(op: Op, attributes: &Attributes, operands: &[&Tensor], most_bytes: u64) -> Option<Tensor> {
     let facts: Vec<Facts> = operands.iter().map(|&tensor| tensor.clone().into()).collect();
     let inputs = facts.iter().map(Some).collect();

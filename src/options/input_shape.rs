@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::ir::is_placeholder;
+
 const QUOTES: [char; 2] = ['\'', '"'];
 
 /// The sizes that a user gives an input.
@@ -9,8 +11,45 @@ const QUOTES: [char; 2] = ['\'', '"'];
 pub(crate) struct InputShape {
     /// `None` for the model's only input.
     pub input: Option<String>,
-    /// `None` for a size that stays open.
-    pub sizes: Vec<Option<u64>>,
+    pub sizes: Vec<Size>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Size {
+    Fixed(u64),
+    Named(String),
+    Open,
+}
+
+impl Size {
+    fn parse(word: &str) -> Option<Size> {
+        match word.trim_matches(QUOTES) {
+            word if matches!(word, "-1" | "?") || is_placeholder(&word.into()) => Some(Size::Open),
+            name if is_dim_name(name) => Some(Size::Named(name.to_owned())),
+            number => number.parse().ok().map(Size::Fixed),
+        }
+    }
+
+    pub fn number(&self) -> Option<u64> {
+        if let Size::Fixed(size) = *self { Some(size) } else { None }
+    }
+}
+
+impl fmt::Display for Size {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Size::Fixed(size) => size.fmt(f),
+            Size::Named(name) => name.fmt(f),
+            Size::Open => "-1".fmt(f),
+        }
+    }
+}
+
+/// Whether a new dimension may have this name.
+pub(super) fn is_dim_name(name: &str) -> bool {
+    name.starts_with(|first: char| first.is_alphabetic() || first == '_')
+        && name.chars().all(|letter| letter.is_alphanumeric() || matches!(letter, '_' | '.'))
+        && !is_placeholder(&name.into())
 }
 
 impl InputShape {
@@ -19,7 +58,7 @@ impl InputShape {
     pub fn parse_all(text: &str) -> Result<Vec<InputShape>, String> {
         let mut rest = text.trim().trim_start_matches('{').trim_end_matches('}');
         let Some((mut head, mut sizes)) = split_off_sizes(rest) else {
-            if rest.is_empty() {
+            if rest.is_empty() || is_dim_name(rest) {
                 return Err("the shape is empty; write it like input:1,3,224,224".to_owned());
             }
             return Ok(vec![InputShape { input: None, sizes: parse_sizes(rest)? }]);
@@ -42,8 +81,7 @@ impl InputShape {
 /// As it would be typed.
 impl fmt::Display for InputShape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let size = |size: &Option<u64>| size.map_or("-1".to_owned(), |size| size.to_string());
-        write!(f, "[{}]", self.sizes.iter().map(size).collect::<Vec<_>>().join(", "))
+        write!(f, "[{}]", self.sizes.iter().map(Size::to_string).collect::<Vec<_>>().join(", "))
     }
 }
 
@@ -68,26 +106,26 @@ fn end_of_earlier_shape(head: &str) -> Option<usize> {
     })
 }
 
-fn parse_sizes(text: &str) -> Result<Vec<Option<u64>>, String> {
+fn parse_sizes(text: &str) -> Result<Vec<Size>, String> {
     let list =
         text.trim().trim_end_matches([',', ';']).trim_start_matches(['[', '(']).trim_end_matches([']', ')']);
-    let mut sizes = Vec::new();
-    for item in list.trim().split_terminator([',', 'x', 'X', '×', '*']) {
-        let wrong = || {
-            format!(
-                "{:?} is no shape: write each size as a whole number, or as -1 to leave it open",
-                text.trim()
-            )
-        };
-        if item.trim().is_empty() {
-            return Err(wrong());
+    let split_at = |separators: &[char]| -> Option<Vec<Size>> {
+        let items: Vec<&str> = list.trim().split_terminator(separators).collect();
+        if items.iter().any(|item| item.trim().is_empty()) {
+            return None;
         }
-        for word in item.split_whitespace() {
-            let is_open = matches!(word, "-1" | "?") || word.eq_ignore_ascii_case("none");
-            sizes.push(if is_open { None } else { Some(word.parse().map_err(|_| wrong())?) });
-        }
-    }
-    Ok(sizes)
+        items.into_iter().flat_map(str::split_whitespace).map(Size::parse).collect()
+    };
+    // An `x` may be part of a name, so it separates only numbers.
+    let has_no_names = |sizes: &Vec<Size>| !sizes.iter().any(|size| matches!(size, Size::Named(_)));
+    let sizes = split_at(&[',', 'x', 'X', '×', '*']).filter(has_no_names).or_else(|| split_at(&[',']));
+    sizes.ok_or_else(|| {
+        format!(
+            "{:?} is no shape: write each size as a whole number, a name, or -1 to leave it open, with commas \
+             between",
+            text.trim()
+        )
+    })
 }
 
 #[cfg(test)]
@@ -102,7 +140,7 @@ mod tests {
 
     #[test]
     fn each_spelling_gives_its_shape() {
-        let cases: [(&str, &[&str]); 7] = [
+        let cases: [(&str, &[&str]); 9] = [
             (
                 "x[1, 3]",
                 &[
@@ -125,6 +163,8 @@ mod tests {
                 &["a:1x3,b:0:4", "a:1,3 b:0:4", "a=1,3; b:0=4", "a[1,3],b:0[4]", "{'a': [1, 3], 'b:0': [4]}"],
             ),
             ("my input[2] a,b[3]", &["my input:2 a,b:3"]),
+            ("x[1, max_len]", &["x:1,max_len", "x:[1, 'max_len']", "x=1 max_len"]),
+            ("a[N, 3] b[3, N]", &["a:N,3,b:3,N", "a:N,3 b:3,N"]),
             ("x[]", &["x:", "x:[]", "x=()"]),
         ];
         for (expected, spellings) in cases {
@@ -134,7 +174,7 @@ mod tests {
 
     #[test]
     fn what_is_no_shape_is_refused() {
-        for text in ["", "x", "x:1,,3", "x:-2", "x:1.5", "x:batch,3", "x:99999999999999999999"] {
+        for text in ["", "x", "x:1,,3", "x:-2", "x:1.5", "x:1x3xHxW", "x:99999999999999999999"] {
             assert!(InputShape::parse_all(text).unwrap_err().contains("write"), "{text}");
         }
     }

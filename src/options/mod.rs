@@ -1,12 +1,14 @@
 //! The options of a rewrite. Each struct starts from `default()`, and has public fields to set.
 
 mod input_shape;
+mod interface;
 mod precision;
 
 use std::path::PathBuf;
 use std::str::FromStr;
 
-pub(crate) use input_shape::InputShape;
+pub(crate) use input_shape::{InputShape, Size};
+pub use interface::{InterfaceOptions, Layout, Normalization};
 pub use precision::Precision;
 
 use crate::error::{Error, Location};
@@ -30,7 +32,8 @@ pub struct ShapeOptions {
 
 impl ShapeOptions {
     /// Adds the shapes of inputs as the command takes them: `x:1,3,224,224`, `x=[-1, 3]`, `a:1x3,b:1x4`.
-    /// A size of `-1` stays open, and a model with one input needs no name.
+    /// A size of `-1` is open, and a model with one input needs no name. A rewrite can also change or free a
+    /// fixed size, and name an axis: `x:1,3,height,width`.
     ///
     /// # Errors
     ///
@@ -45,7 +48,7 @@ impl ShapeOptions {
     pub(crate) fn all_input_shapes(&self) -> impl Iterator<Item = InputShape> {
         let whole = self.input_shapes.iter().map(|(name, sizes)| InputShape {
             input: Some(name.clone()),
-            sizes: sizes.iter().copied().map(Some).collect(),
+            sizes: sizes.iter().copied().map(Size::Fixed).collect(),
         });
         whole.chain(self.written_shapes.iter().cloned())
     }
@@ -83,6 +86,8 @@ pub struct RewriteOptions {
     pub avoid: Vec<String>,
     /// Sizes and bounds of symbolic dimensions.
     pub shapes: ShapeOptions,
+    /// The batch, names, types and layouts of inputs and outputs.
+    pub interface: InterfaceOptions,
     /// Stores weights and computes in 16 bits, where that is safe. Inputs and outputs keep their types.
     pub precision: Option<Precision>,
     /// Real inputs, as files for [`Tensors::load`](crate::Tensors::load). `precision` keeps in float32 what

@@ -2,6 +2,7 @@
 
 mod comparison;
 mod device_memory;
+mod interface;
 mod job;
 mod placement_file;
 
@@ -27,23 +28,22 @@ impl Model {
 
     /// `files` tells a check where the original is, and how the result will be saved.
     fn rewrite_for(mut self, options: &RewriteOptions, mut files: WholeFiles) -> Result<(Model, Summary)> {
-        // A model that is cut, or has inputs fixed, can only be compared with one that is too.
-        let is_cut =
-            !(options.inputs.is_empty() && options.outputs.is_empty() && options.input_values.is_empty());
-        if is_cut {
-            files.original = None;
-        }
-        let original = (options.check && !is_cut).then(|| self.clone());
-        let notes = self.change_interface(options)?;
-        let original = original.or_else(|| options.check.then(|| self.clone()));
-
+        let unchanged = options.check.then(|| self.clone());
+        let mut changes = self.select(options)?;
         let before = Snapshot::of(&self);
+        self.suit_caller(&options.interface, &mut changes)?;
+        let mut original = unchanged;
+        if changes.departs_from_file {
+            files.original = None;
+            original = options.check.then(|| self.clone());
+        }
         let samples = Samples::load(&options.samples)?;
         samples.require_fit(&self)?;
+
         convert::begin(&mut self, options)?;
         let mut log = passes::run(&mut self, options)?;
         log.notes.extend(convert::conclude(&mut self, options.standard)?);
-        log.notes.splice(0..0, notes);
+        log.notes.splice(0..0, changes.notes);
         self.check_promises(options)?;
         let (devices, layout) = device_memory::measure(&self, options, &mut log.notes)?;
         let checked =
@@ -51,27 +51,6 @@ impl Model {
         let checked = checked.transpose()?.unwrap_or_default();
         let summary = Summary::new(before, Snapshot::of(&self), devices, layout, log).with_check(checked);
         Ok((self, summary))
-    }
-
-    /// Returns sentences for the summary.
-    fn change_interface(&mut self, options: &RewriteOptions) -> Result<Vec<String>> {
-        if options.inline_functions {
-            self.inline_functions()?;
-        }
-        self.extract(&self.names_in(&options.inputs), &self.names_in(&options.outputs))?;
-        if options.freeze_initializers {
-            self.freeze_initializers();
-        }
-        let open = options.shapes.fixes_sizes().then(|| self.clone());
-        self.set_shapes(&options.shapes)?;
-        self.fix_inputs(&options.input_values)?;
-        let mut notes = Vec::new();
-        if let Some(open) = open {
-            self.require_defaults_to_fit()?;
-            notes = self.drop_unsuited_branches(&open);
-        }
-        self.names_in(&options.keep).iter().try_for_each(|name| self.keep(name))?;
-        Ok(notes)
     }
 
     fn check_promises(&self, options: &RewriteOptions) -> Result<()> {

@@ -92,8 +92,14 @@ fn a_wrong_option_is_answered_with_the_models_own_names() {
         ("--dim N=4 --max-dim N=2", "--dim N=4 is past its --max-dim"),
         ("--input-shape x:1,4", r#"there is no input "x"; the model's inputs are "x:0", "z""#),
         ("--input-shape z:4", "is float[N,4], and cannot take the shape [4]: it has 2 dimensions, not 1"),
-        ("--input-shape z:1,5", "a fixed size cannot be changed"),
-        ("--input-shape z:1,-1", "a fixed size cannot be changed; write 4 there"),
+        (
+            "--rename x=y",
+            r#"there is no input, output or dimension "x"; the inputs and outputs are "x:0", "z""#,
+        ),
+        ("--input-type x=uint8", r#"there is no input "x"; the model's inputs are "x:0", "z""#),
+        ("--output-type z=uint8", r#"there is no output "z"; the model's outputs are "#),
+        ("--input-layout z=nhwc", "the input is float[N,4], and a layout is for 4 axes"),
+        ("--normalize z=1,2,3/1", "the input is float[N,4], and the options are for 3 channels"),
         ("--input-shape z:1,4 --dim N=2", r#"--dim gives "N" the size 2"#),
         ("--input-shape z:1,4 z:2,4", r#"the input "z" is given two shapes, [1, 4] and [2, 4]"#),
         (

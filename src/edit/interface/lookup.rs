@@ -44,6 +44,17 @@ impl Model {
             )
         })
     }
+
+    /// The output of this name, or an error that lists the outputs.
+    pub(crate) fn main_output(&self, name: &str) -> Result<Value<'_>> {
+        self.main().outputs().find(|output| output.name() == name).ok_or_else(|| {
+            let names: Vec<&Text> = self.main().outputs().map(Value::name).collect();
+            Error::unmet(
+                Location::NOWHERE,
+                format!("there is no output {name:?}; the model's outputs are {}", listing(&names)),
+            )
+        })
+    }
 }
 
 /// How many bytes two names share at their starts and at their ends.

@@ -1,8 +1,12 @@
 //! Changes to a model's inputs and outputs that options ask for.
 
+mod convert;
+mod ends;
 mod input_value;
 mod lookup;
 mod relations;
+mod rename;
+mod resize;
 mod shapes;
 
 use super::commit::declare;

@@ -8,10 +8,10 @@ use super::relations;
 use crate::edit::infer_types;
 use crate::error::{Error, Location, Result, listing};
 use crate::ir::{DeclaredDim, DeclaredKind, DeclaredSize, Def, Dim, Model, Text, Value, ValueId};
-use crate::options::{InputShape, ShapeOptions};
+use crate::options::{InputShape, ShapeOptions, Size};
 
 /// Sizes must stay far from overflow when they are multiplied and added.
-const LARGEST_DIM: u64 = 1 << 48;
+pub(super) const LARGEST_DIM: u64 = 1 << 48;
 
 impl Model {
     /// Fixes or bounds symbolic dimensions of the inputs, and infers all types again.
@@ -81,8 +81,13 @@ impl Model {
         let DeclaredKind::Tensor { shape: dims, .. } = &mut ty.kind else { return Vec::new() };
         let dims = dims.get_or_insert(vec![DeclaredSize::Open.into(); shape.sizes.len()]);
         let mut replaced = Vec::new();
-        for (dim, &size) in dims.iter_mut().zip(&shape.sizes) {
-            let Some(size) = size else { continue };
+        for (dim, size) in dims.iter_mut().zip(&shape.sizes) {
+            if let Size::Named(name) = size
+                && dim.size == DeclaredSize::Open
+            {
+                dim.size = DeclaredSize::Name(name.as_str().into());
+            }
+            let Some(size) = size.number() else { continue };
             replaced.extend(dim.size.symbol().map(|name| (name.clone(), size)));
             dim.size = DeclaredSize::Number(size as i64);
         }
@@ -120,7 +125,7 @@ impl Model {
         Ok(())
     }
 
-    fn declared_dims_mut(&mut self, value: ValueId) -> &mut [DeclaredDim] {
+    pub(super) fn declared_dims_mut(&mut self, value: ValueId) -> &mut [DeclaredDim] {
         let ty = self.declaration_mut(value).as_mut().and_then(|declared| declared.ty.as_mut());
         ty.and_then(|ty| ty.dims_mut()).map_or(&mut [], Vec::as_mut_slice)
     }
@@ -132,7 +137,9 @@ impl Model {
         let mut sizes = BTreeMap::new();
         for (name, size) in given {
             let cause = if names.is_empty() {
-                format!("there is no dimension {name:?}: the inputs have no named ones; use --input-shape")
+                format!(
+                    "there is no dimension {name:?}: the inputs have no named ones; use --batch or --input-shape"
+                )
             } else if !names.contains(name.as_bytes()) {
                 format!(
                     "there is no dimension {name:?}; the inputs have {}",
@@ -157,10 +164,7 @@ impl Model {
     ) -> Result<IndexMap<ValueId, InputShape>> {
         let mut shapes: IndexMap<ValueId, InputShape> = IndexMap::new();
         for shape in options.all_input_shapes() {
-            let input = match &shape.input {
-                Some(name) => self.main_input(name)?,
-                None => self.only_input(&shape)?,
-            };
+            let input = self.input_for(&shape)?;
             let fault =
                 |cause| Error::unmet(Location::NOWHERE, format!("the input {:?} {cause}", input.name()));
             if let Some(earlier) = shapes.get(&input.id()).filter(|earlier| earlier.sizes != shape.sizes) {
@@ -177,8 +181,11 @@ impl Model {
         Ok(shapes)
     }
 
-    /// The input that a shape without a name is for. Those with a default do not count.
-    fn only_input(&self, shape: &InputShape) -> Result<Value<'_>> {
+    /// The input that a shape is for. For one without a name, those with a default do not count.
+    pub(super) fn input_for(&self, shape: &InputShape) -> Result<Value<'_>> {
+        if let Some(name) = &shape.input {
+            return self.main_input(name);
+        }
         let inputs: Vec<Value> = self.main().inputs().filter(|input| !input.is_initializer()).collect();
         if let [only] = inputs[..] {
             return Ok(only);
@@ -197,17 +204,18 @@ fn misfit(input: Value, shape: &InputShape, sizes: &BTreeMap<Text, u64>) -> Opti
     if input.element().is_none() {
         return Some("it is no tensor".to_owned());
     }
-    if shape.sizes.iter().flatten().any(|&size| size > LARGEST_DIM) {
+    if shape.sizes.iter().filter_map(Size::number).any(|size| size > LARGEST_DIM) {
         return Some(format!("a size is past the limit of {LARGEST_DIM}"));
     }
     let dims: &[Dim] = input.shape()?;
     if dims.len() != shape.sizes.len() {
         return Some(format!("it has {} dimensions, not {}", dims.len(), shape.sizes.len()));
     }
-    dims.iter().zip(&shape.sizes).find_map(|(dim, &size)| {
+    dims.iter().zip(&shape.sizes).find_map(|(dim, size)| {
+        let size = size.number();
         if let Some(fixed) = dim.size() {
             return (size != Some(fixed))
-                .then(|| format!("a fixed size cannot be changed; write {fixed} there"));
+                .then(|| format!("only `rewrite` can change a fixed size; write {fixed} there"));
         }
         let (name, given) = sizes.get_key_value(dim.name()?)?;
         (size? != *given).then(|| format!("--dim gives {name:?} the size {given}"))

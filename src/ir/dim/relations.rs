@@ -51,6 +51,12 @@ impl Relations {
         if self.0.values().any(is_negative) { Err(Unrelatable::Contradiction) } else { Ok(()) }
     }
 
+    /// The same relations, with each dimension under its new name.
+    pub fn renamed(&self, new_name: impl Fn(&Text) -> Text) -> Relations {
+        let renamed = |symbol: &Symbol| Some(Dim::named(new_name(symbol.name()?)));
+        Relations(self.iter().map(|(name, value)| (new_name(name), value.substitute(&renamed))).collect())
+    }
+
     /// Takes out the dimensions that have come to stand for a number.
     pub fn take_numbers(&mut self) -> Vec<(Text, u64)> {
         let numbers = self.0.extract_if(.., |_, value| value.known().is_some());

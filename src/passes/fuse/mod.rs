@@ -9,6 +9,7 @@ mod arithmetic;
 mod attention;
 mod blocks;
 mod casts;
+mod channel_order;
 mod clamps;
 mod gemm;
 mod joins;
@@ -36,6 +37,7 @@ pub(super) const PASS: PassInfo = PassInfo {
         norms::RULES,
         reductions::RULES,
         layers::RULES,
+        channel_order::RULES,
         gemm::RULES,
         pads::RULES,
         transposes::RULES,
