@@ -10,8 +10,6 @@
 //!
 //! What a workaround or an expansion writes goes the same way, so none of them knows the target.
 
-#![allow(dead_code)]
-
 mod builder;
 mod conclusion;
 mod expansions;
@@ -35,6 +33,7 @@ use crate::error::Result;
 use crate::ir::Toolchain;
 
 /// Takes the model up to this opset, unless it is there or beyond. Gives sentences for the summary.
+#[allow(dead_code)]
 pub(crate) fn raise_opset(editor: &mut Editor, opset: i64) -> Result<Vec<String>> {
     if editor.model().main().opset() >= opset {
         return Ok(Vec::new());

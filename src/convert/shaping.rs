@@ -6,7 +6,7 @@ use super::builder::Builder;
 use super::obstacle::Obstacle;
 use super::term::Term;
 use super::versions;
-use crate::ir::{Op, Tensor};
+use crate::ir::{ElementType, Op, Tensor};
 
 /// The end of a slice that runs to the end.
 pub(super) const END: i64 = i64::MAX;
@@ -47,6 +47,24 @@ impl<'b> Term<'b> {
 
     pub fn sizes(self, axes: Range<usize>) -> Vec<Term<'b>> {
         axes.map(|axis| self.size(axis)).collect()
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.dims().is_ok_and(|dims| dims == [0])
+    }
+
+    /// One element of a list of integers, as a size.
+    pub fn element_at(self, index: usize) -> Term<'b> {
+        self.gather(self.builder.size(index as i64), 0).cast(ElementType::Int64)
+    }
+
+    /// A tensor whose shape this is.
+    pub fn filled(self, element: ElementType, number: f64) -> Term<'b> {
+        let value = self.builder.numbers(element, &[1], &[number]);
+        value
+            .facts
+            .constant()
+            .map_or(value, |value| self.op(Op::ConstantOfShape).with("value", value.clone()).output())
     }
 
     /// The integers from 0 up to this size.
@@ -104,15 +122,18 @@ impl<'b> Term<'b> {
         self.binary(Op::Expand, shape)
     }
 
-    /// Repeats each element of an axis, as in `a a b b c c`. `times` is a size.
-    pub fn repeat_each(self, axis: usize, times: Term<'b>) -> Term<'b> {
+    /// Repeats an axis whole (`a b a b`), or each of its elements (`a a b b`). `times` is a size.
+    pub fn repeat(self, axis: usize, times: Term<'b>, each_element: bool) -> Term<'b> {
+        if times.facts.constant().and_then(Tensor::ints) == Some(vec![1]) {
+            return self;
+        }
         self.builder.or_fail(self.rank().map(|rank| {
-            let one = || self.builder.size(1);
-            let spread = [times].into_iter().chain((axis + 1..rank).map(|_| one()));
-            let repeated = self.unsqueeze(&[axis as i64 + 1]).expand(self.builder.concat(spread, 0));
-            repeated.reshape(
-                (0..rank).map(|each| if each == axis { self.size(axis) * times } else { self.size(each) }),
-            )
+            let new_axis = axis + usize::from(each_element);
+            let spread = [times].into_iter().chain((new_axis..rank).map(|_| self.builder.size(1)));
+            let repeated = self.unsqueeze(&[new_axis as i64]).expand(self.builder.concat(spread, 0));
+            let mut sizes = self.sizes(0..rank);
+            sizes[axis] = sizes[axis] * times;
+            repeated.reshape(sizes)
         }))
     }
 
@@ -135,6 +156,12 @@ impl<'b> Term<'b> {
 
     pub fn reversed(self, axis: usize) -> Term<'b> {
         self.strided(axis, -1, i64::MIN, -1)
+    }
+
+    /// Adds this many of `fill` at the two ends of an axis.
+    pub fn pad_axis(self, axis: usize, before: Term<'b>, after: Term<'b>, fill: f64) -> Term<'b> {
+        let amounts = self.builder.concat([before, after], 0);
+        self.builder.op(Op::Pad, [self, amounts, self.number(fill), self.builder.size(axis as i64)]).output()
     }
 
     /// `amounts` has the sizes before each axis, and then those after.

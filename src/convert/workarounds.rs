@@ -1,6 +1,6 @@
 //! Keeps an operator whose version in the target can do less, by putting others around it.
 
-use super::expansions::{Expansion, one, several};
+use super::expansions::{Expansion, one, several, with_sign_of_divisor};
 use super::obstacle::{Obstacle, Outcome, require};
 use super::operation::Operation;
 use super::shaping::END;
@@ -94,9 +94,7 @@ fn expanded_inputs<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
 fn floored_remainder<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
     let [a, b] = it.operands()?;
     require(!it.flag("fmod") && a.element()?.is_float(), Obstacle::Unsuited)?;
-    let rest = it.clone().with("fmod", 1).output();
-    let signs_differ = (rest.less(0.0) & b.greater(0.0)) | (rest.greater(0.0) & b.less(0.0));
-    Ok(signs_differ.choose(rest + b, rest))
+    Ok(with_sign_of_divisor(it.clone().with("fmod", 1).output(), b))
 }
 
 fn power_of_floats<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {

@@ -1,14 +1,42 @@
 //! Operators as simpler ones. Where an operator has several expansions, the first that can be written is taken.
 
 mod activations;
+mod arithmetic;
+mod attention;
+mod indexing;
+mod layout;
+mod logic;
+mod norms;
+mod products;
+mod quantization;
+mod reductions;
 mod renamed;
+mod sampling;
+mod signals;
+
+pub(super) use arithmetic::with_sign_of_divisor;
+pub(super) use attention::{PADS_ITS_MASK, key_count, whole_mask};
 
 use super::obstacle::Outcome;
 use super::operation::Operation;
 use super::term::Term;
 use crate::ir::Op;
 
-const FAMILIES: &[&[Expansion]] = &[activations::ALL, renamed::ALL];
+const FAMILIES: &[&[Expansion]] = &[
+    activations::ALL,
+    arithmetic::ALL,
+    attention::ALL,
+    indexing::ALL,
+    layout::ALL,
+    logic::ALL,
+    norms::ALL,
+    products::ALL,
+    quantization::ALL,
+    reductions::ALL,
+    renamed::ALL,
+    sampling::ALL,
+    signals::ALL,
+];
 
 pub(super) struct Expansion {
     pub ops: &'static [Op],

@@ -1,6 +1,7 @@
 //! The changes between versions that the schemas do not show.
 
 use super::{Change, resize};
+use crate::convert::expansions::{PADS_ITS_MASK, key_count, whole_mask};
 use crate::convert::obstacle::{Obstacle, Outcome, require};
 use crate::convert::operation::Operation;
 use crate::convert::shaping::listed;
@@ -46,12 +47,19 @@ pub(super) fn of(op: Op) -> Option<KeepMeaning> {
 
 pub(super) const DEPRECATED: Obstacle = Obstacle::Feature("the operator is deprecated in this opset");
 
-/// From opset 24 a mask may be shorter than the keys.
+/// From opset 24 a short mask is padded, where before its last axis was broadcast.
 fn attention(it: &mut Operation, change: Change) -> Outcome<()> {
-    let Some(mask) = it.optional(3).filter(|_| change.falls_below(24)) else { return Ok(()) };
-    let length = |keys: Term| keys.dims()?.iter().nth_back(1).cloned().ok_or_else(Obstacle::malformed);
-    let total = length(it.input(1)?)? + it.optional(4).map_or(Ok(0.into()), length)?;
-    require(mask.dims()?.last() == Some(&total), Obstacle::Feature("its mask may be shorter than its keys"))
+    if change.falls_below(PADS_ITS_MASK)
+        && let Some(mask) = whole_mask(it)?
+    {
+        it.set_input(3, mask);
+    } else if change.reaches(PADS_ITS_MASK)
+        && let Some(mask) = it.optional(3)
+        && mask.dims().is_ok_and(|dims| dims.last().is_none_or(|size| *size == 1))
+    {
+        it.set_input(3, mask.expand(key_count(it)?));
+    }
+    Ok(())
 }
 
 fn pool(it: &mut Operation, change: Change) -> Outcome<()> {
@@ -212,9 +220,10 @@ fn grid_sample(it: &mut Operation, change: Change) -> Outcome<()> {
 fn group_normalization(it: &mut Operation, change: Change) -> Outcome<()> {
     require(change.reaches(21), DEPRECATED)?;
     let [x, scale, bias] = it.operands()?;
+    require(scale.rank()? == 1 && bias.rank()? == 1, Obstacle::malformed())?;
     let group_size = x.size(1) / it.int("num_groups", 1).max(1) as f64;
-    it.set_input(1, scale.repeat_each(0, group_size));
-    it.set_input(2, bias.repeat_each(0, group_size));
+    it.set_input(1, scale.repeat(0, group_size, true));
+    it.set_input(2, bias.repeat(0, group_size, true));
     Ok(())
 }
 

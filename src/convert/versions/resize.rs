@@ -58,15 +58,11 @@ pub(super) fn resize(it: &mut Operation, change: Change) -> Outcome<()> {
             None if change.to < 13 => {
                 it.set_input(slot, it.builder.constant(Tensor::vector(Vec::<f32>::new())))
             }
-            Some(input) if change.reaches(13) && is_empty(input) => it.inputs[slot] = None,
+            Some(input) if change.reaches(13) && input.is_empty() => it.inputs[slot] = None,
             _ => {}
         }
     }
     Ok(())
-}
-
-fn is_empty(term: Term) -> bool {
-    term.dims().is_ok_and(|dims| dims == [0])
 }
 
 fn floats(term: Term) -> Option<Vec<f32>> {
@@ -104,7 +100,7 @@ fn list_all_axes(it: &mut Operation) -> Outcome<()> {
         builder.concat([given, defaults], 0).gather(builder.ints(listed((0..rank).map(place))), 0)
     };
     let filled = |element, number| builder.numbers(element, &[rank as u64], &vec![number; rank]);
-    let given = |slot| it.optional(slot).filter(|&input| !is_empty(input));
+    let given = |slot| it.optional(slot).filter(|input| !input.is_empty());
     let (roi, scales, sizes) = (given(ROI), given(SCALES), given(SIZES));
     if let Some(roi) = roi {
         let (count, element) = (axes.len() as i64, roi.element()?);
