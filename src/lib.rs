@@ -92,5 +92,7 @@ pub use options::{
 };
 pub use passes::{Pass, PassInfo, Remark, passes};
 pub use plan::{Arena, Plan};
-pub use report::{DeviceSummary, Inspection, MemoryPeak, RuleCount, Snapshot, Summary, ValueSummary};
+pub use report::{
+    DeviceSummary, Inspection, LowestOpset, MemoryPeak, RuleCount, Snapshot, Summary, ValueSummary,
+};
 pub use split::{Manifest, Stage};

@@ -7,6 +7,7 @@ mod footprint;
 pub(crate) mod guardedness;
 pub(crate) mod held_sizes;
 pub(crate) mod liveness;
+pub(crate) mod multiplications;
 pub(crate) mod placement;
 pub(crate) mod shapes;
 pub(crate) mod sizes;

@@ -14,6 +14,9 @@ mod builder;
 mod conclusion;
 mod expansions;
 mod faults;
+mod lowest;
+#[cfg(test)]
+mod manual;
 mod node;
 mod obstacle;
 mod operation;
@@ -25,8 +28,9 @@ mod walk;
 mod workarounds;
 
 pub(crate) use conclusion::conclude;
+pub(crate) use lowest::lowest_opset;
 pub(crate) use request::{begin, known_opset, operators_in};
-pub(crate) use walk::convert;
+pub(crate) use walk::{convert, inlined};
 
 use crate::edit::Editor;
 use crate::error::Result;

@@ -105,7 +105,7 @@ fn holds_at_each_call(converted: &Model, start: &Model, toolchain: Toolchain) ->
 }
 
 /// The model without functions, if it can be had.
-pub(super) fn inlined(mut model: Model) -> Option<Model> {
+pub(crate) fn inlined(mut model: Model) -> Option<Model> {
     let opset = model.main().opset();
     let common = Toolchain { opset: (opset >= OLDEST_OPSET).then_some(opset), ..Toolchain::default() };
     let mut editor = Editor::keeping_values(&mut model);

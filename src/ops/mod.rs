@@ -174,6 +174,11 @@ pub(crate) fn arithmetic(call: &Call, output: Option<&Type>) -> Option<Dim> {
     }
 }
 
+/// Whether the call's [arithmetic] is multiplications.
+pub(crate) fn counts_products(call: &Call) -> bool {
+    matches!(entry(call).cost, Cost::Products(_))
+}
+
 /// What a kernel holds while it runs, if that outgrows its operands.
 pub(crate) fn scratch(node: Node) -> Option<Type> {
     table::info(node.op()).scratch?(&Call::of(node))

@@ -8,8 +8,11 @@ use serde::Serialize;
 
 use super::table::Table;
 use super::{Snapshot, ValueSummary};
+use crate::analysis::multiplications::{self, multiplications};
+use crate::analysis::sizes::Sizes;
+use crate::convert;
 use crate::ir::{Graph, Model, Type, Value};
-use crate::units::size;
+use crate::units::{count, size};
 
 /// The rows that a list in the text shows.
 const SHOWN: usize = 10;
@@ -22,15 +25,32 @@ pub struct Inspection {
     pub ir_version: i64,
     /// The version of each imported domain. The default domain is `ai.onnx`.
     pub opsets: BTreeMap<String, i64>,
+    /// How far down the model converts as it is. `None` if its own opset cannot be converted.
+    pub lowest_opset: Option<LowestOpset>,
     /// The inputs.
     pub inputs: Vec<ValueSummary>,
     /// The outputs.
     pub outputs: Vec<ValueSummary>,
     /// The ten largest weights.
     pub largest_weights: Vec<ValueSummary>,
+    /// The multiplications of one run in convolutions, matrix products, attention and recurrent layers, by operator.
+    /// Open dimensions have the sizes that the peak assumes. `None` where the shapes of a node are not known.
+    pub multiplications: BTreeMap<String, Option<u64>>,
     /// Counts, sizes and the memory peak.
     #[serde(flatten)]
     pub figures: Snapshot,
+}
+
+/// The lowest value that [`RewriteOptions::opset`](crate::RewriteOptions::opset) can have for a model.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct LowestOpset {
+    /// The opset. Fixed shapes, and what a rewrite simplifies, may allow a lower one.
+    pub opset: i64,
+    /// An operator that does not convert to the opset below.
+    pub held_by: Option<String>,
+    /// The lowest opset for which no operator is expanded.
+    pub without_expansions: i64,
 }
 
 impl Model {
@@ -52,7 +72,18 @@ impl Model {
             self.graphs().into_iter().flat_map(Graph::values).filter(|value| value.is_weight()).collect();
         weights.sort_by_key(|weight| Reverse(weight.stored_bytes()));
         let domain = |name: String| if name.is_empty() { "ai.onnx".to_owned() } else { name };
+        // Only at its calls does a function's body have shapes.
+        let plain = if self.functions().is_empty() { None } else { convert::inlined(self.clone()) };
+        let plain = plain.unwrap_or_else(|| self.clone());
+        let multiplications = multiplications(plain.main(), &Sizes::typical(&plain));
+        let lowest_opset = convert::lowest_opset(plain).map(|lowest| LowestOpset {
+            opset: lowest.opset,
+            held_by: lowest.held_by.map(|operator| operator.to_string()),
+            without_expansions: lowest.without_expansions,
+        });
         Inspection {
+            lowest_opset,
+            multiplications,
             ir_version: self.header.ir_version,
             opsets: self
                 .header
@@ -77,6 +108,31 @@ impl Inspection {
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).expect("an inspection has only strings as keys")
     }
+
+    fn write_multiplications(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.multiplications.is_empty() {
+            return Ok(());
+        }
+        let mut kinds: Vec<_> = self.multiplications.iter().collect();
+        kinds.sort_by_key(|&(_, number)| Reverse(number));
+        let rows =
+            kinds.iter().map(|(name, number)| vec![format!("  {name}"), number.map_or("?".into(), count)]);
+        let least = if kinds.iter().any(|(_, number)| number.is_none()) { "at least " } else { "" };
+        let sizes = if self.figures.peak.assumption.is_some() { ", at the sizes of the peak" } else { "" };
+        let total = count(multiplications::total(&self.multiplications));
+        writeln!(f, "Multiplications: {least}{total}{sizes}\n{}", Table(rows.collect()))
+    }
+}
+
+impl fmt::Display for LowestOpset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Lowest opset: {}", self.opset)?;
+        self.held_by.iter().try_for_each(|operator| write!(f, ", held by {operator}"))?;
+        if self.without_expansions > self.opset {
+            write!(f, "; {} without expanding operators", self.without_expansions)?;
+        }
+        Ok(())
+    }
 }
 
 impl fmt::Display for Inspection {
@@ -85,14 +141,16 @@ impl fmt::Display for Inspection {
         let Snapshot { nodes, operators, weights, weight_bytes, in_place, views, peak } = &self.figures;
         let opsets: Vec<String> =
             self.opsets.iter().map(|(domain, version)| format!("{domain} {version}")).collect();
-        writeln!(f, "IR version {}; opsets: {}\n", self.ir_version, opsets.join(", "))?;
-        writeln!(f, "Inputs\n{}\nOutputs\n{}", listed(&self.inputs), listed(&self.outputs))?;
+        writeln!(f, "IR version {}; opsets: {}", self.ir_version, opsets.join(", "))?;
+        self.lowest_opset.iter().try_for_each(|lowest| writeln!(f, "{lowest}"))?;
+        writeln!(f, "\nInputs\n{}\nOutputs\n{}", listed(&self.inputs), listed(&self.outputs))?;
 
         let mut operators: Vec<_> = operators.iter().collect();
         operators.sort_by_key(|&(_, count)| Reverse(count));
         let operators =
             operators.into_iter().map(|(name, count)| vec![format!("  {name}"), count.to_string()]);
         writeln!(f, "Nodes: {nodes} ({in_place} in place, {views} views)\n{}", Table(operators.collect()))?;
+        self.write_multiplications(f)?;
         writeln!(f, "Weights: {weights}, {}\n{}", size(*weight_bytes), listed(&self.largest_weights))?;
 
         write!(f, "Memory peak: {} on device {}", size(peak.bytes), peak.device)?;

@@ -10,7 +10,7 @@ mod table;
 
 pub use devices::DeviceSummary;
 pub(crate) use devices::device_summaries;
-pub use inspection::Inspection;
+pub use inspection::{Inspection, LowestOpset};
 pub use peak::{MemoryPeak, ValueSummary};
 pub use snapshot::Snapshot;
 pub use summary::{RuleCount, Summary};
