@@ -14,6 +14,19 @@ pub(crate) struct Cut {
     pub step: i64,
 }
 
+impl Cut {
+    /// `None` unless the limits are known before the run.
+    pub fn of(slice: &SliceAxis) -> Option<Cut> {
+        Some(Cut { axis: slice.axis, start: slice.start.known()?, end: slice.end.known()?, step: slice.step })
+    }
+}
+
+impl From<Cut> for SliceAxis {
+    fn from(Cut { axis, start, end, step }: Cut) -> Self {
+        SliceAxis { axis, start: start.into(), end: end.into(), step }
+    }
+}
+
 impl Patch {
     /// Adds the form as a node that reads `data`. If the opset cannot spell it, the editor refuses the patch.
     pub(crate) fn spell(&mut self, form: &impl Form, data: impl Into<Wire>) -> NodeRef {
@@ -45,9 +58,7 @@ impl Patch {
     }
 
     pub(crate) fn slice(&mut self, data: Wire, cuts: &[Cut]) -> Wire {
-        let axis =
-            |&Cut { axis, start, end, step }| SliceAxis { axis, start: start.into(), end: end.into(), step };
-        self.spell(&Slice { axes: cuts.iter().map(axis).collect() }, data).output(0)
+        self.spell(&Slice { axes: cuts.iter().copied().map(SliceAxis::from).collect() }, data).output(0)
     }
 
     /// Pads with zeros: the amounts before and after each axis.

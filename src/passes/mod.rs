@@ -16,6 +16,7 @@ mod place;
 mod rules;
 mod schedule;
 mod shapes;
+mod slice;
 mod tile;
 
 pub(crate) use context::Log;
@@ -33,6 +34,7 @@ const PASSES: &[PassInfo] = &[
     clean::PASS,
     pad_sum::PASS,
     fuse::PASS,
+    slice::PASS,
     convert::PASS,
     tile::PASS,
     place::PASS,

@@ -170,6 +170,11 @@ impl Tiling {
         self.reach.next_border(row, self.rows)
     }
 
+    /// The last place up to `row` where a piece may start.
+    pub fn previous_border(&self, row: i64) -> i64 {
+        self.reach.previous_border(row)
+    }
+
     /// Whether input rows that two pieces read are computed on twice.
     pub fn repeats_work(&self) -> bool {
         matches!(self.change, Change::TransposedWindow(_) | Change::Resize(_))

@@ -133,6 +133,11 @@ impl Reach {
         row + (-row - self.phase).rem_euclid(self.over)
     }
 
+    pub(super) fn previous_border(&self, row: i64) -> i64 {
+        let aligned = self.aligned(row.min(self.last_border) - self.over + 1);
+        if aligned < self.first_border { 0 } else { aligned.max(0) }
+    }
+
     pub(super) fn next_border(&self, row: i64, rows: i64) -> i64 {
         let aligned = self.aligned(row.min(rows).max(self.first_border));
         if aligned > self.last_border { rows } else { aligned.min(rows) }

@@ -34,10 +34,6 @@ pub(super) fn range_start(indices: &[i64]) -> Option<i64> {
 /// Each first part looks at all readers of its source, so their number is limited.
 const MOST_PARTS: usize = 512;
 
-fn cut_of(slice: &SliceAxis) -> Option<Cut> {
-    Some(Cut { axis: slice.axis, start: slice.start.known()?, end: slice.end.known()?, step: slice.step })
-}
-
 /// Whether the slice takes all of an axis of this size, in order.
 fn is_whole(slice: &SliceAxis, size: &Dim) -> bool {
     slice.step == 1 && slice.range(size).count == *size
@@ -56,7 +52,7 @@ fn merge_slices(site: &Site) -> Option<Patch> {
         let [a, b] = [&first, &second].map(|slices| slices.iter().find(|slice| slice.axis == axis));
         let cut = match (a, b) {
             (Some(a), Some(b)) => compose(a, b, size),
-            (Some(only), None) | (None, Some(only)) => cut_of(only),
+            (Some(only), None) | (None, Some(only)) => Cut::of(only),
             (None, None) => continue,
         };
         cuts.push(site.need(cut, "the range depends on sizes that are not fixed")?);
@@ -71,7 +67,7 @@ fn merge_slices(site: &Site) -> Option<Patch> {
 
 /// The one cut that does `first` and then `second` on an axis of this size.
 fn compose(first: &SliceAxis, second: &SliceAxis, size: &Dim) -> Option<Cut> {
-    let (a, b) = (cut_of(first)?, cut_of(second)?);
+    let (a, b) = (Cut::of(first)?, Cut::of(second)?);
     let step = a.step.checked_mul(b.step)?;
     if size.known().is_none() {
         return compose_for_any_size(a, b);
