@@ -91,7 +91,7 @@ pub use options::{
     InterfaceOptions, Layout, MemoryBudget, Normalization, Precision, RewriteOptions, ShapeOptions, Tiles,
 };
 pub use passes::{Pass, PassInfo, Remark, passes};
-pub use plan::{Arena, Plan};
+pub use plan::{Arena, Block, Place, Plan, Step};
 pub use report::{
     DeviceSummary, Inspection, LowestOpset, MemoryPeak, RuleCount, Snapshot, Summary, ValueSummary,
 };

@@ -35,6 +35,6 @@ pub(crate) use declared::{
 pub(crate) use dim::{Bounds, Relations, Shape, Symbol, Unrelatable, gcd};
 pub(crate) use facts::{Contents, Facts, Type};
 pub(crate) use model::{Def, Function, GraphHeader, Header, NodeSpec, Opset, Owner, Use};
-pub(crate) use op::{ForeignOp, NEWEST_OPSET, OLDEST_OPSET, Op, Toolchain};
+pub(crate) use op::{ForeignOp, NEWEST_OPSET, OLDEST_OPSET, OWN_DOMAIN, Op, Toolchain};
 pub(crate) use tensor::{Blob, Block, FileRange, MappedFile, Recipe, SparseTensor, TensorData, strided};
 pub(crate) use verify::verify;

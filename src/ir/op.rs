@@ -2,6 +2,9 @@
 
 use super::Text;
 
+/// The domain of in-place operators, views and copies between devices.
+pub(crate) const OWN_DOMAIN: &str = "onnxprep";
+
 /// The newest opset of the default domain that the operator table was checked against.
 pub(crate) const NEWEST_OPSET: i64 = 29;
 /// Before this opset, broadcasting and many attributes meant something else.

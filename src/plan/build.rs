@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashSet;
 
-use super::format::{Arena, Block, Place, Plan, Step, spelling};
+use super::block::{Block, Place, Step};
+use super::format::{Arena, Format, Plan, spelling};
 use super::identity;
 use crate::analysis::liveness;
 use crate::analysis::sizes::Sizes;
@@ -77,6 +78,7 @@ pub(super) fn plan(model: &Model, storage: &Storage, effort: Effort) -> Plan {
     let ArenaLayout { arenas, starts } = pack_arenas(model, storage, effort);
     let bounds = &model.header.assumptions.max_dims;
     Plan {
+        format: Format,
         alignment: ALIGNMENT,
         graph: identity::fingerprint(model),
         inputs: identity::input_shapes(model),

@@ -4,20 +4,40 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
 
+use super::block::{Block, Step};
 use crate::error::{Error, Location, Result};
 use crate::files;
 use crate::ir::Text;
 
-pub(super) const FORMAT: u64 = 1;
+const FORMAT: u64 = 1;
 /// Each subgraph adds three levels of JSON, and no model nests this deep.
 const MOST_JSON_DEPTH: usize = 256;
 
 /// Where every value of a model lies, and the steps that run it. [`Model::plan`](crate::Model::plan) makes one.
+///
+/// However a plan was read, [`Plan::check`] tells whether it suits a model, and
+/// [`Model::run`](crate::Model::run) checks it first.
+///
+/// ```
+/// use onnxprep::{Model, Step};
+///
+/// let model = Model::load("models/schedule.onnx")?;
+/// let (plan, nodes) = (model.plan()?, Vec::from_iter(model.main().nodes()));
+/// for step in plan.main().steps() {
+///     let Step::Compute { node, .. } = *step else { continue };
+///     let output = nodes[node].output(0).unwrap().name().to_string();
+///     let place = plan.main().place(&output).unwrap();
+///     assert!(place.offset + place.bytes <= plan.arenas()[0].bytes);
+/// }
+/// # Ok::<(), onnxprep::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
+    /// Absent where an earlier release's `Serialize` wrote the plan.
+    #[serde(default)]
+    pub(super) format: Format,
     pub(super) alignment: u64,
     /// The fingerprint of the graph that the plan is for.
     pub(super) graph: String,
@@ -27,6 +47,28 @@ pub struct Plan {
     pub(super) arenas: Vec<Arena>,
     #[serde(flatten)]
     pub(super) main: Block,
+}
+
+/// The number of the format. No other can be read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "u64", into = "u64")]
+pub(super) struct Format;
+
+impl From<Format> for u64 {
+    fn from(_: Format) -> u64 {
+        FORMAT
+    }
+}
+
+impl TryFrom<u64> for Format {
+    type Error = String;
+
+    fn try_from(number: u64) -> Result<Self, String> {
+        match number {
+            FORMAT => Ok(Format),
+            _ => Err(format!("the plan has format {number}, and this release reads {FORMAT}")),
+        }
+    }
 }
 
 /// The memory of one device.
@@ -49,42 +91,6 @@ pub(super) enum InputDim {
     Open,
 }
 
-/// The values and steps of one graph.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Block {
-    pub values: IndexMap<String, Place, FxBuildHasher>,
-    #[serde(default)]
-    pub unplanned: Vec<String>,
-    pub steps: Vec<Step>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Place {
-    pub device: u32,
-    pub offset: u64,
-    pub bytes: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "do", rename_all = "lowercase")]
-pub(super) enum Step {
-    Compute { node: usize },
-    If { node: usize, then: Box<Block>, r#else: Box<Block> },
-    Loop { node: usize, body: Box<Block> },
-    Copy { from: String, to: String },
-    Zero { to: String },
-}
-
-impl Place {
-    pub fn end(self) -> u64 {
-        self.offset.saturating_add(self.bytes)
-    }
-
-    pub fn overlaps(self, other: Place) -> bool {
-        self.device == other.device && self.offset.max(other.offset) < self.end().min(other.end())
-    }
-}
-
 /// How a plan spells a name. JSON cannot hold one that is not UTF-8, so that is escaped.
 pub(super) fn spelling(name: &Text) -> String {
     let bytes = name.as_bytes();
@@ -97,11 +103,26 @@ impl Plan {
         &self.arenas
     }
 
+    /// Each allocation starts at a multiple of this many bytes. A view starts wherever it falls.
+    pub fn alignment(&self) -> u64 {
+        self.alignment
+    }
+
+    /// The most that each named dimension may be.
+    pub fn max_dims(&self) -> impl ExactSizeIterator<Item = (&str, u64)> {
+        self.max_dims.iter().map(|(name, &bound)| (name.as_str(), bound))
+    }
+
+    /// The places and steps of the main graph. Those of subgraphs are in their steps.
+    pub fn main(&self) -> &Block {
+        &self.main
+    }
+
     /// The names of the values that have no place because their size has no bound, those of subgraphs too.
     pub fn unplanned(&self) -> Vec<&str> {
         let (mut names, mut blocks) = (Vec::new(), vec![&self.main]);
         while let Some(block) = blocks.pop() {
-            names.extend(block.unplanned.iter().map(String::as_str));
+            names.extend(block.unplanned());
             blocks.extend(block.steps.iter().rev().flat_map(Step::blocks));
         }
         names
@@ -109,14 +130,7 @@ impl Plan {
 
     /// The plan as JSON.
     pub fn to_json(&self) -> String {
-        #[derive(Serialize)]
-        struct File<'a> {
-            format: u64,
-            #[serde(flatten)]
-            plan: &'a Plan,
-        }
-        let file = File { format: FORMAT, plan: self };
-        serde_json::to_string_pretty(&file).expect("a plan has only strings as keys") + "\n"
+        serde_json::to_string_pretty(self).expect("a plan has only strings as keys") + "\n"
     }
 
     /// Reads what [`Plan::to_json`] of this or an earlier release wrote.
@@ -130,17 +144,15 @@ impl Plan {
             format: u64,
         }
         let text = text.trim_start_matches('\u{feff}');
-        let cause = match parse::<Version>(text) {
-            Ok(Version { format: FORMAT }) => match parse(text) {
-                Ok(plan) => return Ok(plan),
-                Err(fault) => format!("the plan is malformed ({fault})"),
-            },
-            Ok(Version { format }) => {
-                format!("the plan has format {format}, and this release reads {FORMAT}")
-            }
-            Err(fault) => format!("this is no plan ({fault})"),
+        let read = || {
+            // Another format may differ in any way, so its number is read first.
+            let version: Version = parse(text).map_err(|fault| format!("this is no plan ({fault})"))?;
+            Format::try_from(version.format)?;
+            parse(text).map_err(|fault| format!("the plan is malformed ({fault})"))
         };
-        Err(Error::invalid(Location::NOWHERE, format!("{cause}; make one with `onnxprep plan`")))
+        read().map_err(|cause| {
+            Error::invalid(Location::NOWHERE, format!("{cause}; make one with `onnxprep plan`"))
+        })
     }
 
     /// Reads a plan from a JSON file.
@@ -160,17 +172,6 @@ impl Plan {
     /// If the file cannot be written. It is then as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         files::replace(path.as_ref(), self.to_json().as_bytes())
-    }
-}
-
-impl Step {
-    /// The blocks inside the step.
-    fn blocks(&self) -> Vec<&Block> {
-        match self {
-            Step::If { then, r#else, .. } => vec![then, r#else],
-            Step::Loop { body, .. } => vec![body],
-            _ => Vec::new(),
-        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Memory plans: a place for every value in one arena per device, and the steps that use them.
 //!
-//! `build` makes a plan, `format` is its JSON, `program` ties its names to a model, and `check` replays it.
+//! `build` makes a plan, `format` and `block` hold it, `program` ties its names to a model, and `check` replays it.
 
+mod block;
 mod build;
 mod check;
 mod format;
@@ -11,8 +12,8 @@ mod program;
 #[cfg(test)]
 mod tests;
 
+pub use block::{Block, Place, Step};
 pub(crate) use build::ArenaLayout;
-pub(crate) use format::Place;
 pub use format::{Arena, Plan};
 pub(crate) use map::{ArenaMap, arena_maps};
 pub(crate) use program::{Action, Assignment, Program, Routine};

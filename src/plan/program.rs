@@ -3,7 +3,8 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::format::{Arena, Block, Place, Plan, Step, spelling};
+use super::block::{Block, Place, Step};
+use super::format::{Arena, Plan, spelling};
 use crate::analysis::storage::Control;
 use crate::ir::{Alias, Graph, Model, Node, Op, Value, ValueId};
 

@@ -1,7 +1,6 @@
 //! Known plans, and plans that are broken on purpose.
 
-use super::format::{Block, Step};
-use super::{Place, Plan};
+use super::{Block, Place, Plan, Step};
 use crate::ir::Model;
 use crate::options::ShapeOptions;
 
@@ -249,4 +248,22 @@ fn the_checker_rejects_a_body_that_spoils_the_next_iteration() {
             inner(main)[0].values["s"] = place;
         });
     }
+}
+
+#[test]
+fn a_deserialized_plan_is_checked_like_a_loaded_one() {
+    let model = model(BRANCHES);
+    let plan = model.plan().unwrap();
+    let read = |change: fn(&mut serde_json::Value)| {
+        let mut json = serde_json::to_value(&plan).unwrap();
+        change(&mut json);
+        serde_json::from_value::<Plan>(json)
+    };
+    assert_eq!(Plan::from_json(&serde_json::to_string(&plan).unwrap()).unwrap(), plan);
+    assert_eq!(read(|json| _ = json.as_object_mut().unwrap().remove("format")).unwrap(), plan);
+
+    let later = read(|json| json["format"] = 2.into()).unwrap_err();
+    assert_eq!(later.to_string(), "the plan has format 2, and this release reads 1");
+    let misplaced = read(|json| json["values"]["h"]["offset"] = (1 << 20).into()).unwrap();
+    assert!(misplaced.check(&model).unwrap_err().to_string().contains("lies outside its arena"));
 }

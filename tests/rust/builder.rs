@@ -281,3 +281,16 @@ fn tensors_of_bool_and_of_four_bits_can_be_built() {
     ];
     assert!(refused.iter().all(Option::is_none));
 }
+
+#[test]
+fn a_node_gives_its_domain() {
+    let model = parse(
+        r#"<ir_version: 10, opset_import: ["": 18, "vendor": 1, "onnxprep": 1]> g (float[4] x) => (float[4] y) {
+            a = Neg(x)
+            b = onnxprep.ReluInplace<overwrites = 0>(a)
+            c = onnxprep.DeviceCopy_1<source_devices = [0], destination_devices = [1]>(b)
+            y = vendor.Relu(c) }"#,
+    );
+    let domains: Vec<String> = model.main().nodes().map(|node| node.domain().to_string()).collect();
+    assert_eq!(domains, ["", "", "onnxprep", "vendor"]);
+}

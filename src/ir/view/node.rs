@@ -7,7 +7,8 @@ use rustc_hash::FxHashSet;
 use super::{Graph, Node, Value};
 use crate::error::Location;
 use crate::ir::{
-    Alias, Annotations, Attribute, Attributes, ForeignOp, Function, GraphId, NodeSpec, Op, OrderEdge, Text,
+    Alias, Annotations, Attribute, Attributes, ForeignOp, Function, GraphId, NodeSpec, OWN_DOMAIN, Op,
+    OrderEdge, Text,
 };
 
 impl<'m> Node<'m> {
@@ -19,6 +20,15 @@ impl<'m> Node<'m> {
     /// The operator's name. An in-place operator or a view gives that of its standard operator.
     pub fn op_type(self) -> Text {
         self.foreign().map_or_else(|| Text::from_static(self.op().name()), |foreign| foreign.name.clone())
+    }
+
+    /// The domain of [`op_type`](Self::op_type), which is empty for a standard operator.
+    pub fn domain(self) -> Text {
+        match self.foreign() {
+            Some(foreign) => foreign.domain.clone(),
+            None if self.op() == Op::DeviceCopy => Text::from_static(OWN_DOMAIN),
+            None => Text::EMPTY,
+        }
     }
 
     /// Whether this is the standard operator of that name, with a meaning that onnxprep knows.

@@ -6,7 +6,7 @@ mod read;
 pub(super) use define::Definitions;
 pub(super) use read::read_operator;
 
-pub(super) const DOMAIN: &str = "onnxprep";
+pub(super) const DOMAIN: &str = crate::ir::OWN_DOMAIN;
 pub(super) const VERSION: i64 = 1;
 pub(super) const OVERWRITES: &str = "overwrites";
 
