@@ -43,17 +43,21 @@ fn lock(folder: &Path) -> io::Result<File> {
 #[cfg(windows)]
 fn lock(folder: &Path) -> io::Result<File> {
     use std::os::windows::fs::OpenOptionsExt;
-    const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
     const ERROR_SHARING_VIOLATION: i32 = 32;
+    /// Access is denied for a moment while the last holder's file is deleted, and for good in a read-only folder.
+    const MOST_DENIALS: u32 = 10;
 
-    let mut options = File::options();
-    options.write(true).create(true).share_mode(0).custom_flags(FILE_FLAG_DELETE_ON_CLOSE);
+    let mut options = super::system::deleted_on_closing();
+    options.write(true).create(true).share_mode(0);
+    let mut denials = 0;
     loop {
         match options.open(folder.join(".onnxprep-lock")) {
-            Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION) => {
-                std::thread::sleep(std::time::Duration::from_millis(20));
+            Err(error) if error.raw_os_error() == Some(ERROR_SHARING_VIOLATION) => denials = 0,
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && denials < MOST_DENIALS => {
+                denials += 1
             }
             outcome => return outcome,
         }
+        std::thread::sleep(std::time::Duration::from_millis(20));
     }
 }

@@ -40,11 +40,11 @@ impl Mapped {
     }
 
     pub fn try_open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
-        let metadata = file.metadata()?;
-        if metadata.is_dir() {
+        if path.is_dir() {
             return Err(io::Error::new(io::ErrorKind::IsADirectory, "it is a directory; name a file in it"));
         }
+        let file = File::open(path)?;
+        let metadata = file.metadata()?;
         if !metadata.is_file() || metadata.len() < LEAST_MAPPED {
             let mut content = Vec::new();
             if file.take(MOST_PIPED).read_to_end(&mut content)? as u64 == MOST_PIPED {

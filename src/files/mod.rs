@@ -4,6 +4,7 @@ mod kind;
 mod lock;
 mod mapped;
 mod meter;
+mod rename;
 mod replace;
 #[cfg_attr(target_os = "linux", path = "system/linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "system/portable.rs")]
@@ -14,5 +15,6 @@ pub(crate) use kind::foreign_kind;
 pub(crate) use lock::FolderLock;
 pub(crate) use mapped::{Mapped, read_at};
 pub(crate) use meter::Meter;
+pub(crate) use rename::remove;
 pub(crate) use replace::{Replacement, folder_of, replace, sync_folder_of};
 pub(crate) use text::read_text;

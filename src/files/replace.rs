@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::{NamedTempFile, TempPath};
+use tempfile::TempPath;
 
+use super::rename::{beside, put_in_place};
 use super::{Meter, system};
 use crate::error::{Error, Result};
 use crate::ir::Blob;
@@ -116,7 +117,7 @@ impl Replacement {
     pub fn commit(mut self) -> Result<()> {
         self.prepare_commit()?;
         let Draft::Named(path) = self.draft else { return Ok(()) };
-        path.persist(&self.target).map_err(|failure| Error::io(&self.target, "write", failure.error))
+        put_in_place(path, &self.target).map_err(|error| Error::io(&self.target, "write", error))
     }
 }
 
@@ -148,9 +149,4 @@ fn open_draft(target: &Path) -> io::Result<(File, Draft)> {
     }
     let (file, path) = beside(target, |path| File::create_new(path))?.into_parts();
     Ok((file, Draft::Named(path)))
-}
-
-/// Has `create` make a file under an unused name in the target's folder.
-fn beside<T>(target: &Path, create: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
-    tempfile::Builder::new().prefix(".onnxprep-").make_in(folder_of(target), create)
 }

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use super::external::location_of;
 use super::text::{is_text_path, to_wire};
 use super::wire::{Container, fields};
-use crate::files::{FolderLock, Mapped, folder_of, sync_folder_of};
+use crate::files::{self, FolderLock, Mapped, folder_of, sync_folder_of};
 
 /// The data files around a model that is about to be written. Paths are those of [`entry`].
 pub(super) struct Surroundings<'a> {
@@ -64,8 +64,7 @@ impl<'a> Surroundings<'a> {
         if !unused.is_empty() {
             sync_folder_of(self.target);
         }
-        // The new model is in place, so a file that stays is no failure.
-        unused.into_iter().for_each(|path| drop(fs::remove_file(path)));
+        unused.into_iter().for_each(|path| files::remove(path));
     }
 
     fn others(&self) -> &BTreeSet<PathBuf> {
@@ -85,6 +84,12 @@ impl<'a> Surroundings<'a> {
 
 /// The one spelling of the path's directory entry. A symbolic link at its end is not followed.
 pub(super) fn entry(path: &Path) -> Option<PathBuf> {
+    // Windows and macOS find a file in any letter case. This gives the case that it has.
+    if !path.is_symlink()
+        && let Ok(found) = fs::canonicalize(path)
+    {
+        return Some(found);
+    }
     Some(fs::canonicalize(folder_of(path)).ok()?.join(path.file_name()?))
 }
 

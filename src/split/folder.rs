@@ -123,7 +123,7 @@ impl Folder<'_> {
         };
         let listed: FxHashSet<&str> = listed.iter().map(String::as_str).collect();
         let spare = journal.lines().filter(|name| is_stage_name(name) && !listed.contains(name));
-        spare.chain([JOURNAL]).for_each(|name| _ = fs::remove_file(self.path.join(name)));
+        spare.chain([JOURNAL]).for_each(|name| files::remove(&self.path.join(name)));
     }
 }
 

@@ -17,3 +17,14 @@ pub(super) fn link(_: &File, _: &Path) -> io::Result<()> {
 pub(super) fn copy_in_kernel(_: &FileRange, _: usize, _: &File) -> io::Result<bool> {
     Ok(false)
 }
+
+/// Options for a file that Windows deletes when its last user closes it, also after a kill.
+#[cfg(windows)]
+pub(super) fn deleted_on_closing() -> std::fs::OpenOptions {
+    use std::os::windows::fs::OpenOptionsExt;
+    const FILE_FLAG_DELETE_ON_CLOSE: u32 = 0x0400_0000;
+
+    let mut options = File::options();
+    options.read(true).custom_flags(FILE_FLAG_DELETE_ON_CLOSE);
+    options
+}
