@@ -48,6 +48,7 @@ class RewriteOptions(ShapeOptions, total=False):
     output_layouts: Mapping[str, Layout]
     reverse_channels: Names
     normalize: Mapping[str, Normalization]
+    fold_limit: int | str | None
     precision: Literal["float16", "bfloat16"] | None
     samples: Arrays | Sequence[Arrays] | None
     opset: int | None
@@ -126,6 +127,7 @@ def rewriting(
         **{name: bool(given.get(name)) for name in switches},
         **{name: _names(given.get(name)) for name in ("keep", "inputs", "outputs")},
         **{name: _text(given.get(name)) for name in ("device_memory", "memory_budget", "tiles")},
+        "fold_limit": _text(given.get("fold_limit")),
         "passes": None if passes is None else _pass_names(passes),
         "skip": _pass_names(given.get("skip")),
         "input_values": [(name, _elements(value)) for name, value in given.get("input_values", {}).items()],

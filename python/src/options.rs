@@ -44,6 +44,7 @@ pub struct Rewriting {
     outputs: Vec<String>,
     input_values: Vec<(String, String)>,
     inline_functions: bool,
+    fold_limit: Option<String>,
     opset: Option<u32>,
     avoid: Vec<String>,
     shapes: Shapes,
@@ -111,6 +112,7 @@ impl Rewriting {
         options.outputs = self.outputs;
         options.input_values = self.input_values;
         options.inline_functions = self.inline_functions;
+        options.fold_limit = self.fold_limit.map(size).transpose()?;
         options.opset = self.opset;
         options.avoid = self.avoid;
         options.shapes = self.shapes.into_options().map_err(raise)?;

@@ -33,6 +33,9 @@ pub struct Args {
     /// Replace each call of a local function by the function's body
     #[arg(long, help_heading = "Simplifying")]
     inline_functions: bool,
+    /// Fold no result over this size, unless it replaces as many bytes of weights [default: 1MiB]
+    #[arg(long, aliases = ["size-threshold", "no-large-tensor"], value_name = "SIZE")]
+    fold_limit: Option<bytesize::ByteSize>,
     /// Turn initializers that are listed as inputs into constants
     #[arg(long, help_heading = "Simplifying")]
     freeze_initializers: bool,
@@ -174,6 +177,7 @@ impl Args {
             outputs: self.outputs.clone(),
             input_values: self.input_value.clone(),
             inline_functions: self.inline_functions,
+            fold_limit: self.fold_limit.map(|size| size.as_u64()),
             opset: self.opset,
             avoid: self.avoid.clone(),
             shapes: self.shapes.options(),

@@ -80,6 +80,8 @@ pub struct RewriteOptions {
     pub input_values: Vec<(String, String)>,
     /// Replaces each call of a local function by the function's body.
     pub inline_functions: bool,
+    /// The most bytes that `fold` makes of smaller weights. The default is 1 MiB.
+    pub fold_limit: Option<u64>,
     /// The opset of the result, from 7 to the newest. An operator that it lacks is expanded.
     pub opset: Option<u32>,
     /// Operators that the result must not have, such as `Gelu`. They are expanded, and no pass makes one.

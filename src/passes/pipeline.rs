@@ -71,7 +71,7 @@ fn simplify(model: &mut Model, cx: &mut Context) {
     loop {
         let mut editor = Editor::keeping_values(model);
         editor.guard(hidden.clone());
-        editor.strictly(true, |editor| rules::run(editor, &rules, &mut cx.log));
+        editor.strictly(true, |editor| rules::run(editor, &rules, cx));
         match &start {
             Some(start) if hidden.add_revealed(&start.0, model) => (*model, cx.log) = start.clone(),
             _ => break,

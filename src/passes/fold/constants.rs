@@ -9,7 +9,7 @@ use crate::ops;
 use crate::passes::rules::{Action, MOST_COPIED_BYTES, Rule, Site};
 
 /// A larger result is written only in place of as many bytes.
-const LARGEST_NEW_WEIGHT: u64 = 1 << 20;
+const DEFAULT_LIMIT: u64 = 1 << 20;
 /// A larger weight was stored in a narrow type on purpose.
 const LARGEST_WIDENED_WEIGHT: u64 = 1 << 10;
 
@@ -63,7 +63,7 @@ fn evaluate(site: &Site) -> Option<Patch> {
         return Some(patch);
     }
     require_weights_stay_narrow(site)?;
-    let (allowance, too_large) = allowance(node);
+    let (allowance, too_large) = allowance(node, site.options.fold_limit.unwrap_or(DEFAULT_LIMIT));
     let results: Vec<(Value, Tensor)> = if !has_weights_only || read().all(|output| known(output).is_some()) {
         read().filter_map(|output| Some((output, known(output)?))).collect()
     } else {
@@ -82,17 +82,17 @@ fn evaluate(site: &Site) -> Option<Patch> {
 }
 
 /// The most bytes that the node's results may have as weights, and why no more.
-fn allowance(node: Node) -> (u64, &'static str) {
+fn allowance(node: Node, limit: u64) -> (u64, &'static str) {
     let is_large_and_stays =
         |weight: Value| weight.stored_bytes() > MOST_COPIED_BYTES && freed_share(weight).is_none();
     let freed = node.inputs().flatten().filter_map(freed_share).sum();
     if node.inputs().flatten().any(is_large_and_stays) {
-        return (MOST_COPIED_BYTES.max(freed), "it would store a weight twice that is needed elsewhere");
+        return (
+            MOST_COPIED_BYTES.min(limit).max(freed),
+            "it would store a weight twice that is needed elsewhere",
+        );
     }
-    (
-        LARGEST_NEW_WEIGHT.max(freed),
-        "the result is over 1 MiB, and larger than the weights that it would replace",
-    )
+    (limit.max(freed), "the result is over --fold-limit, and larger than the weights that it would replace")
 }
 
 fn fill(site: &Site) -> Option<Patch> {

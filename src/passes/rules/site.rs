@@ -8,17 +8,19 @@ use super::pattern::{Match, Pattern};
 use crate::edit::{Patch, Wire};
 use crate::ir::{Node, Op, Value};
 use crate::ops::Call;
+use crate::options::RewriteOptions;
 
 /// A rule that does not match returns `None`. One that matches, but is not safe or not worth it, says why first.
 pub(crate) struct Site<'m> {
     pub node: Node<'m>,
+    pub options: &'m RewriteOptions,
     explains: bool,
     refusal: RefCell<Option<String>>,
 }
 
 impl<'m> Site<'m> {
-    pub(super) fn new(node: Node<'m>, explains: bool) -> Self {
-        Site { node, explains, refusal: RefCell::new(None) }
+    pub(super) fn new(node: Node<'m>, options: &'m RewriteOptions, explains: bool) -> Self {
+        Site { node, options, explains, refusal: RefCell::new(None) }
     }
 
     pub(super) fn into_refusal(self) -> Option<String> {

@@ -5,8 +5,9 @@ use rustc_hash::FxHashMap;
 use super::{Action, Edited, Rule, Site, formulas};
 use crate::edit::{Editor, Patch};
 use crate::ir::{GraphId, Node, NodeId, Op};
+use crate::options::RewriteOptions;
 use crate::passes::band_order;
-use crate::passes::context::Log;
+use crate::passes::context::{Context, Log};
 
 /// A sweep finishes all that flows forwards, so real models need three or four.
 const MOST_SWEEPS: usize = 64;
@@ -16,9 +17,10 @@ const MOST_REWRITES_PER_NODE: usize = 16;
 type PassRule = (&'static str, &'static Rule);
 
 /// Applies the rules, each with the name of its pass, until nothing changes.
-pub(crate) fn run(editor: &mut Editor, rules: &[PassRule], log: &mut Log) {
+pub(crate) fn run(editor: &mut Editor, rules: &[PassRule], cx: &mut Context) {
+    let Context { options, log, .. } = cx;
     let fuel = MOST_REWRITES_PER_NODE * (editor.model().all_nodes().count() + 100);
-    let mut worklist = Worklist { rules, by_op: FxHashMap::default(), fuel, editor, log };
+    let mut worklist = Worklist { rules, options, by_op: FxHashMap::default(), fuel, editor, log };
     for _ in 0..MOST_SWEEPS {
         let (made_before, first_remark) = (worklist.log.made_count(), worklist.log.remarks.len());
         worklist.editor.forget_steps();
@@ -39,6 +41,7 @@ pub(crate) fn run(editor: &mut Editor, rules: &[PassRule], log: &mut Log) {
 
 struct Worklist<'a, 'm> {
     rules: &'a [PassRule],
+    options: &'a RewriteOptions,
     by_op: FxHashMap<Op, Vec<PassRule>>,
     /// How many more rewrites at nodes may be made.
     fuel: usize,
@@ -105,7 +108,7 @@ impl Worklist<'_, '_> {
         let label = |node: Node| if explains { node.to_string() } else { String::new() };
         let (at, outcome) = match rule.action {
             Action::Exact(_, propose) | Action::Rounds(_, propose) => {
-                let site = Site::new(node, explains);
+                let site = Site::new(node, self.options, explains);
                 let proposal = propose(&site).map(Ok).or_else(|| site.into_refusal().map(Err))?;
                 let at = label(node);
                 self.enter(pass);

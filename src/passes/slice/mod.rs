@@ -47,7 +47,7 @@ fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     let may_move = |node: Node| SELECTING.contains(&node.op()) && regions(node).next().is_some();
     if editor.model().all_nodes().any(may_move) {
         editor.guard(Hidden::of(editor.model()));
-        editor.strictly(true, |editor| rules::run(editor, &[(PASS.name, &EARLY)], &mut cx.log));
+        editor.strictly(true, |editor| rules::run(editor, &[(PASS.name, &EARLY)], cx));
     }
     Ok(())
 }

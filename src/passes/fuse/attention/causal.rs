@@ -27,7 +27,7 @@ pub(in crate::passes::fuse) fn drop_causal_masks(editor: &mut Editor, cx: &mut C
     let pass = cx.log.pass;
     let has_attention = editor.model().all_nodes().any(|node| node.op() == Op::Attention);
     if has_attention && cx.options.runs_rule(pass, CAUSAL_MASK.name) {
-        rules::run(editor, &[(pass, &CAUSAL_MASK)], &mut cx.log);
+        rules::run(editor, &[(pass, &CAUSAL_MASK)], cx);
     }
     Ok(())
 }
