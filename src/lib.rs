@@ -89,8 +89,9 @@ pub use ir::{
 pub use onnx::{ExternalData, SaveOptions};
 pub use options::{
     InterfaceOptions, Layout, MemoryBudget, Normalization, Precision, RewriteOptions, ShapeOptions, Tiles,
+    WeightType,
 };
-pub use passes::{Pass, PassInfo, Remark, passes};
+pub use passes::{Pass, PassInfo, Remark, WeightGroup, passes};
 pub use plan::{Arena, Block, Place, Plan, Step};
 pub use report::{
     DeviceSummary, Inspection, LowestOpset, MemoryPeak, RuleCount, Snapshot, Summary, ValueSummary,

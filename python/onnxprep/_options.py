@@ -51,6 +51,7 @@ class RewriteOptions(ShapeOptions, total=False):
     fold_limit: int | str | None
     precision: Literal["float16", "bfloat16"] | None
     samples: Arrays | Sequence[Arrays] | None
+    weights: Literal["float16", "int8", "int4"] | None
     opset: int | None
     avoid: Names
     donate_inputs: bool
@@ -135,6 +136,7 @@ def rewriting(
         "interface": _interface(given),
         "precision": _text(given.get("precision")),
         "samples": samples,
+        "weights": _text(given.get("weights")),
         "placement": list(placement.items()) if isinstance(placement, Mapping) else [],
         "placement_file": None if isinstance(placement, Mapping) else placement,
         "runtime_library": library_path() if given.get("check") or samples else None,

@@ -51,6 +51,7 @@ pub struct Rewriting {
     interface: Interface,
     precision: Option<String>,
     samples: Vec<PathBuf>,
+    weights: Option<String>,
     donate_inputs: bool,
     freeze_initializers: bool,
     placement: Vec<(String, u32)>,
@@ -119,6 +120,7 @@ impl Rewriting {
         options.interface = self.interface.into_options().map_err(raise)?;
         options.precision = self.precision.map(|text| text.parse()).transpose().map_err(raise)?;
         options.samples = self.samples;
+        options.weights = self.weights.map(|text| text.parse()).transpose().map_err(raise)?;
         options.donate_inputs = self.donate_inputs;
         options.freeze_initializers = self.freeze_initializers;
         options.placement = self.placement;

@@ -2,11 +2,12 @@
 //!
 //! - A kernel's scratch memory counts where it outgrows the operands.
 //! - A sequence that a `Loop` fills counts, and so does the tensor that joins it.
+//! - A weight that runtimes use without widening it does not count.
 
 use super::sizes::Sizes;
 use super::storage::Control;
 use crate::ir::{Graph, Model, Node, Op, Value};
-use crate::ops;
+use crate::ops::{self, Call};
 
 impl Sizes {
     /// The same sizes as a runtime has them. They are of no use to a plan.
@@ -23,6 +24,11 @@ impl Sizes {
             }
             if node.op() == Op::ConcatFromSequence {
                 self.add_join(node);
+            }
+            if is_fused_weight(node) {
+                let computed =
+                    node.inputs().chain(node.outputs()).flatten().filter(|value| !value.is_weight());
+                computed.for_each(|value| self.set_bytes(value.id(), 0));
             }
         }
     }
@@ -56,4 +62,43 @@ impl Sizes {
         }
         self.bytes(item)?.checked_mul(self.most_trips(node)?.try_into().ok()?)
     }
+}
+
+/// Whether the node is a weight's `DequantizeLinear` that runtimes fuse with all its readers.
+fn is_fused_weight(node: Node) -> bool {
+    let is_in_quantized_group = |reader: Node| {
+        let is_quantized = |result: Value| result.readers().all(|next| next.op() == Op::QuantizeLinear);
+        matches!(reader.op(), Op::Conv | Op::MatMul | Op::Gemm)
+            && reader.inputs().flatten().all(|input| input.produced_by(Op::DequantizeLinear).is_some())
+            && reader.output(0).is_some_and(|result| !result.is_output() && is_quantized(result))
+    };
+    is_narrow_matrix(node) || dequantizes_weight(node) && node.successors().all(is_in_quantized_group)
+}
+
+/// Whether the node is the `DequantizeLinear` of a matrix whose product runtimes compute from the codes.
+pub(crate) fn is_narrow_matrix(node: Node) -> bool {
+    let is_own_product = || {
+        let (matrix, call) = (node.output(0)?, Call::of(node));
+        let product = matrix.sole_reader().filter(|reader| matches!(reader.op(), Op::MatMul | Op::Gemm))?;
+        let is_plain = !["transA", "transB"].iter().any(|flag| Call::of(product).flag(flag))
+            && product.attributes().float("alpha").is_none_or(|alpha| alpha == 1.0);
+        let scales_columns = match call.flag("block_size") {
+            true => call.axis(1)? == 0,
+            false => node.input(1)?.rank()? == 0 || call.axis(1)? == 1,
+        };
+        let is_unshared = node.input(0)?.uses().len() == 1;
+        Some(product.input(1)? == matrix && matrix.rank()? == 2 && is_plain && scales_columns && is_unshared)
+    };
+    dequantizes_weight(node) && is_own_product() == Some(true)
+}
+
+/// Runtimes transpose a weight once, while loading.
+fn dequantizes_weight(node: Node) -> bool {
+    let is_stored = |value: Value| {
+        let transposed = value.produced_by(Op::Transpose).and_then(|transpose| transpose.input(0));
+        transposed.unwrap_or(value).is_weight()
+    };
+    node.op() == Op::DequantizeLinear
+        && node.inputs().flatten().all(is_stored)
+        && node.output(0).is_some_and(|output| !output.is_output())
 }

@@ -3,7 +3,7 @@
 pub(crate) mod aliases;
 pub(crate) mod exactness;
 pub(crate) mod filled;
-mod footprint;
+pub(crate) mod footprint;
 pub(crate) mod guardedness;
 pub(crate) mod held_sizes;
 pub(crate) mod liveness;

@@ -10,6 +10,7 @@ use super::shape_args::ShapeArgs;
 use crate::rewrite::RewriteJob;
 use crate::{
     Error, ExternalData, MemoryBudget, Model, Precision, RewriteOptions, SaveOptions, Summary, Tiles,
+    WeightType,
 };
 
 #[derive(clap::Args)]
@@ -65,6 +66,9 @@ pub struct Args {
     /// Runtime. Repeatable
     #[arg(long, value_name = "IN.npz", help_heading = "Converting")]
     samples: Vec<PathBuf>,
+    /// Store large weights in this type. Arithmetic keeps its own, and the opset is raised where it must be
+    #[arg(long, value_name = "float16|int8|int4", help_heading = "Converting")]
+    weights: Option<WeightType>,
     /// Convert to this opset, up or down. An operator that it lacks is expanded
     #[arg(long, alias = "target-opset", value_name = "N", value_parser = opset, help_heading = "Converting")]
     opset: Option<u32>,
@@ -184,6 +188,7 @@ impl Args {
             interface: self.interface.options(),
             precision: self.precision,
             samples: self.samples.clone(),
+            weights: self.weights,
             donate_inputs: self.donate_inputs,
             freeze_initializers: self.freeze_initializers,
             devices: self.devices,

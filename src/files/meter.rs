@@ -1,4 +1,4 @@
-//! Counts the bytes that a save writes, for another thread to show.
+//! Counts the bytes that a long step has read or written, for another thread to show.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -20,7 +20,7 @@ impl Meter {
         self.done.fetch_add(bytes as u64, Relaxed);
     }
 
-    /// The bytes written and those to write in all, once writing has started.
+    /// The bytes done and those to do in all, while a step is counting.
     pub fn read(&self) -> Option<(u64, u64)> {
         let total = self.total.load(Relaxed);
         (total > 0).then(|| (self.done.load(Relaxed), total))

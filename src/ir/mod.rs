@@ -36,5 +36,7 @@ pub(crate) use dim::{Bounds, Relations, Shape, Symbol, Unrelatable, gcd};
 pub(crate) use facts::{Contents, Facts, Type};
 pub(crate) use model::{Def, Function, GraphHeader, Header, NodeSpec, Opset, Owner, Use};
 pub(crate) use op::{ForeignOp, NEWEST_OPSET, OLDEST_OPSET, OWN_DOMAIN, Op, Toolchain};
-pub(crate) use tensor::{Blob, Block, FileRange, MappedFile, Recipe, SparseTensor, TensorData, strided};
+pub(crate) use tensor::{
+    Blob, Block, Blocks, FileRange, MappedFile, Recipe, SparseTensor, TensorData, strided,
+};
 pub(crate) use verify::verify;

@@ -33,7 +33,7 @@ pub(crate) use target::{
     Lack, Lacks, Signature, Target, first_ir_version, first_ir_version_of_opset, possible_types,
 };
 
-use crate::ir::{Attributes, Dim, Facts, NEWEST_OPSET, Node, Op, Tensor, Type};
+use crate::ir::{Attributes, Dim, ElementType, Facts, NEWEST_OPSET, Node, Op, Tensor, Type};
 use info::{Cost, OpInfo, Purity};
 
 /// Which outputs may share memory with which inputs.
@@ -152,6 +152,10 @@ pub(crate) fn transposed(tensor: &Tensor, order: &[usize]) -> Option<Tensor> {
 pub(crate) fn gathered(tensor: &Tensor, axis: usize, order: &[usize]) -> Option<Tensor> {
     let indices = Tensor::vector(order.iter().map(|&index| index as i64).collect());
     compute_with(Op::Gather, &Attributes::default().with("axis", axis as i64), &[tensor, &indices], u64::MAX)
+}
+
+pub(crate) fn cast(tensor: &Tensor, to: ElementType) -> Option<Tensor> {
+    compute_with(Op::Cast, &Attributes::default().with("to", to.code()), &[tensor], u64::MAX)
 }
 
 fn compute_with(op: Op, attributes: &Attributes, operands: &[&Tensor], most_bytes: u64) -> Option<Tensor> {

@@ -3,6 +3,7 @@
 mod input_shape;
 mod interface;
 mod precision;
+mod weights;
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -10,6 +11,7 @@ use std::str::FromStr;
 pub(crate) use input_shape::{InputShape, Size};
 pub use interface::{InterfaceOptions, Layout, Normalization};
 pub use precision::Precision;
+pub use weights::WeightType;
 
 use crate::error::{Error, Location};
 
@@ -95,6 +97,8 @@ pub struct RewriteOptions {
     /// Real inputs, as files for [`Tensors::load`](crate::Tensors::load). `precision` keeps in float32 what
     /// overflows on them, and `check` uses them. They need ONNX Runtime.
     pub samples: Vec<PathBuf>,
+    /// Stores large weights in this type, and raises the opset if that needs it. Arithmetic keeps its type.
+    pub weights: Option<WeightType>,
     /// The caller gives up its input buffers, so they may be overwritten.
     pub donate_inputs: bool,
     /// Initializers that are listed as inputs become constants.

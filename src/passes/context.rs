@@ -6,7 +6,9 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::pass::Phase;
+use super::weights::WeightGroup;
 use crate::error::Result;
+use crate::files::Meter;
 use crate::ir::{Model, ValueId};
 use crate::options::RewriteOptions;
 
@@ -18,13 +20,16 @@ pub(crate) struct Context<'o> {
     pub arrivals: Vec<(ValueId, u32)>,
     /// Whether the model is only to be measured, and not saved.
     pub is_trial: bool,
+    /// Counts the bytes of weights that a slow step has read.
+    pub meter: Meter,
     pub log: Log,
 }
 
 impl<'o> Context<'o> {
     pub fn new(options: &'o RewriteOptions) -> Self {
         let will_alias = options.runs("inplace") && !options.standard;
-        Context { options, will_alias, arrivals: Vec::new(), is_trial: false, log: Log::new(options.explain) }
+        let (meter, log) = (Meter::default(), Log::new(options.explain));
+        Context { options, will_alias, arrivals: Vec::new(), is_trial: false, meter, log }
     }
 
     /// Runs the phases after `tile` on a trial copy, so that its plan is the one that the user would get.
@@ -70,6 +75,7 @@ pub(crate) struct Log {
     pub remarks: Vec<Remark>,
     /// Sentences for the summary, such as what was split.
     pub notes: Vec<String>,
+    pub weights: Vec<WeightGroup>,
 }
 
 impl Log {

@@ -18,11 +18,13 @@ mod schedule;
 mod shapes;
 mod slice;
 mod tile;
+mod weights;
 
 pub(crate) use context::Log;
 pub use context::Remark;
 pub use pass::PassInfo;
 pub(crate) use pipeline::{require_known, run};
+pub use weights::WeightGroup;
 
 use crate::edit::Editor;
 use crate::error::Result;
@@ -36,6 +38,7 @@ const PASSES: &[PassInfo] = &[
     fuse::PASS,
     slice::PASS,
     convert::PASS,
+    weights::PASS,
     tile::PASS,
     place::PASS,
     copy_merge::PASS,

@@ -6,15 +6,16 @@ use super::{PASSES, rules};
 use crate::analysis::guardedness::Hidden;
 use crate::edit::Editor;
 use crate::error::{Error, Location, Result};
+use crate::files::Meter;
 use crate::ir::{self, Model};
 use crate::options::RewriteOptions;
 
 /// Runs the passes that the options choose.
-pub(crate) fn run(model: &mut Model, options: &RewriteOptions) -> Result<Log> {
+pub(crate) fn run(model: &mut Model, options: &RewriteOptions, meter: &Meter) -> Result<Log> {
     require_sound_choice(options)?;
     let is_edited = chosen(options).any(PassInfo::edits) || options.standard || !options.keep.is_empty();
     Editor::keeping_values(model).begin_rewrite(options, is_edited);
-    let mut cx = Context::new(options);
+    let mut cx = Context { meter: meter.clone(), ..Context::new(options) };
     // The file's copies show where its inputs arrive, so they are there while the passes prepare.
     run_steps(&mut Editor::keeping_values(model), &mut cx, Phase::Prepare)?;
     if options.standard {

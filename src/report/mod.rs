@@ -7,6 +7,7 @@ mod peak;
 mod snapshot;
 mod summary;
 mod table;
+mod weights;
 
 pub use devices::DeviceSummary;
 pub(crate) use devices::device_summaries;

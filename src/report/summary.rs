@@ -6,9 +6,9 @@ use std::fmt;
 use serde::Serialize;
 
 use super::table::Table;
-use super::{DeviceSummary, Snapshot, devices};
+use super::{DeviceSummary, Snapshot, devices, weights};
 use crate::execute::OutputDifference;
-use crate::passes::{Log, Remark};
+use crate::passes::{Log, Remark, WeightGroup};
 use crate::plan::ArenaLayout;
 use crate::units::size;
 
@@ -27,6 +27,9 @@ pub struct Summary {
     /// How far each output moved, if [`RewriteOptions::check`](crate::RewriteOptions::check) was set.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub check: Vec<OutputDifference>,
+    /// What became of the large weights, if [`RewriteOptions::weights`](crate::RewriteOptions::weights) was set.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub weights: Vec<WeightGroup>,
     /// What else the passes have to say, such as what was split.
     pub notes: Vec<String>,
     /// Each rewrite made or refused, if [`RewriteOptions::explain`](crate::RewriteOptions::explain) was set.
@@ -64,6 +67,7 @@ impl Summary {
             rewrites,
             devices,
             check: Vec::new(),
+            weights: log.weights,
             notes: log.notes,
             remarks: log.remarks,
             layout,
@@ -114,6 +118,7 @@ impl fmt::Display for Summary {
         if !self.devices.is_empty() {
             write!(f, "\n{}", devices::table(&self.devices))?;
         }
+        weights::write(f, &self.weights)?;
         self.after.peak.assumption.iter().chain(&self.notes).try_for_each(|note| writeln!(f, "{note}"))
     }
 }

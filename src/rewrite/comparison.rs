@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::execute::{OutputDifference, Samples, VerifyOptions, WholeFiles};
 use crate::ir::Model;
-use crate::options::{Precision, RewriteOptions};
+use crate::options::{Precision, RewriteOptions, WeightType};
 
 /// The error that the lossy options may cause together, if there are any. Sound models stay far below it.
 fn lossy_tolerance(options: &RewriteOptions) -> Option<f64> {
@@ -11,7 +11,12 @@ fn lossy_tolerance(options: &RewriteOptions) -> Option<f64> {
         Precision::Float16 => 0.05,
         Precision::Bfloat16 => 0.2,
     });
-    of_precision
+    let of_weights = options.weights.map(|weights| match weights {
+        WeightType::Float16 => 0.02,
+        WeightType::Int8 => 0.2,
+        WeightType::Int4 => 0.7,
+    });
+    of_precision.into_iter().chain(of_weights).reduce(|first, second| first + second)
 }
 
 /// Gives each output's figures, and adds to the summary's notes.

@@ -41,7 +41,7 @@ impl Model {
         samples.require_fit(&self)?;
 
         convert::begin(&mut self, options)?;
-        let mut log = passes::run(&mut self, options)?;
+        let mut log = passes::run(&mut self, options, &files.saving.meter)?;
         log.notes.extend(convert::conclude(&mut self, options.standard)?);
         log.notes.splice(0..0, changes.notes);
         self.check_promises(options)?;

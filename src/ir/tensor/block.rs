@@ -132,6 +132,11 @@ impl Blocks {
         Blocks { axes }
     }
 
+    /// Blocks that are this long on each axis.
+    pub fn of_size(dims: &[u64], steps: &[usize]) -> Self {
+        Blocks { axes: dims.iter().zip(steps).map(|(&size, &step)| (size as usize, step)).collect() }
+    }
+
     pub fn count(&self) -> usize {
         self.axes.iter().map(|(size, step)| size.div_ceil(*step)).product()
     }

@@ -15,7 +15,7 @@ use std::{fmt, io};
 use bytes::Bytes;
 
 pub(crate) use blob::{Blob, FileRange, MappedFile};
-pub(crate) use block::Block;
+pub(crate) use block::{Block, Blocks};
 pub(crate) use recipe::Recipe;
 
 use super::{ElementType, Notes, Text};

@@ -8,7 +8,7 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use crate::edit::{Editor, Patch};
-use crate::ir::{Block, Def, Graph, GraphId, Model, Tensor, TensorData, Value, ValueId};
+use crate::ir::{Block, Def, Graph, GraphId, Model, Op, Tensor, TensorData, Value, ValueId};
 use crate::passes::context::Log;
 use crate::passes::rules::{Action, Rule};
 
@@ -66,7 +66,9 @@ fn likely_duplicates(root: Graph) -> Vec<Vec<ValueId>> {
         weights.filter(|&weight| dense(weight).is_some() && !weight.is_output() && !weight.uses().is_empty());
     let mut groups = vec![candidates.map(Value::id).collect::<Vec<_>>()];
     groups = refine(model, groups, |weight, tensor| {
-        let scope = (tensor.byte_size() <= LARGEST_LOCAL_WEIGHT).then(|| weight.graph().id());
+        // ONNX Runtime fails to load a product whose codes or scales are in a graph around it.
+        let is_quantized = weight.readers().any(|reader| reader.op() == Op::DequantizeLinear);
+        let scope = (tensor.byte_size() <= LARGEST_LOCAL_WEIGHT || is_quantized).then(|| weight.graph().id());
         Some(FxBuildHasher.hash_one((tensor.element(), tensor.dims(), scope)))
     });
     groups = refine(model, groups, |_, tensor| hash(tensor, tensor.samples()));

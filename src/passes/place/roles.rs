@@ -129,6 +129,7 @@ fn is_cheap(node: Node) -> bool {
         matches!(ops::alias_rule(op), AliasRule::Reshapes | AliasRule::Selects | AliasRule::Concatenates);
     let fills =
         matches!(op, ConstantOfShape | Range | EyeLike | OneHot | Expand | Tile | Pad | Trilu | ScatterND);
-    (moves || fills || ops::is_elementwise(op) || matches!(op, DequantizeLinear | CumSum))
+    let turns_weight = op == Transpose && node.input(0).is_some_and(Value::is_weight);
+    (moves || fills || turns_weight || ops::is_elementwise(op) || matches!(op, DequantizeLinear | CumSum))
         && ops::is_pure(node)
 }

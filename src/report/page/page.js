@@ -92,6 +92,13 @@ function deviceTable() {
   return section("Devices and copies", "wide", table(headings, devices.map(row), 1));
 }
 
+function weightTable() {
+  const row = (group) => [
+    group.stored_as ?? `left: ${group.refusal}`, group.example, group.count, size(group.bytes_before), size(group.bytes_after),
+  ];
+  return section("Large weights", "wide", table(["Stored as", "Such as", "Count", "Before", "After"], summary.weights.map(row), 2));
+}
+
 function rewrites() {
   const counts = summary.rewrites.map(({ pass, rule, count }) => [pass, rule, count]);
   const remarks = summary.remarks.map(({ pass, rule, at, refusal }) => [
@@ -109,6 +116,7 @@ const notes = [`Opsets: ${opsets}.`, ...(summary ? summary.notes : [])];
 document.querySelector("main").append(
   element("header", "wide", element("h1", "", title), ...notes.map((note) => element("p", "", note))),
   figures(),
+  ...(summary?.weights ? [weightTable()] : []),
   memory(),
   ...arenas.map(arenaMap),
   ...(devices.length ? [deviceTable()] : []),

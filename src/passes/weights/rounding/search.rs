@@ -1,0 +1,105 @@
+//! Fits a grid of 16 points to each block, with less error than the textbook grid from its least to its largest.
+//!
+//! ```text
+//! weights     x        x  x xx xxx x  x   x       x
+//! textbook    |---|---|---|---0---|---|---|---|---|
+//! finer        |--|--|--|--|--0--|--|--|--|--|--|       clips an outlier, and serves the rest better
+//! ```
+//!
+//! A few grids are tried, the textbook's first. Each gives codes `q`, and the scale with the least squared error for
+//! those is `Σqx / Σqq`, which leaves `Σxx - (Σqx)² / Σqq`. The best pair wins, so the error is never the larger.
+//!
+//! Neighbouring columns go through the same steps side by side. So the loops vectorize without any sum changing its
+//! order, and every processor gives the same bits.
+
+use std::array::from_fn;
+
+use super::{at_least, at_most, nearest_byte, nearest_integer};
+
+/// The elements that share a scale.
+pub(in crate::passes::weights) const BLOCK: usize = 32;
+pub(super) const LARGEST_CODE: f32 = 15.0;
+
+/// How many steps each grid has from a block's least to its largest. More grids gain under a percent.
+const STEPS: [f32; 4] = [LARGEST_CODE, 14.5, 15.5, 16.0];
+const LANES: usize = 8;
+/// A narrower block counts as this wide, so that the inverse is finite.
+const LEAST_RANGE: f32 = 1e-36;
+
+type Lanes = [f32; LANES];
+
+/// One entry for each block, as `[blocks, columns]`.
+pub(super) struct Fits {
+    pub scales: Vec<f32>,
+    pub zero_points: Vec<u8>,
+    /// The largest magnitude, or NaN.
+    pub peak: f32,
+}
+
+/// `weights` are rows of this many columns.
+pub(super) fn fit(weights: &[f32], columns: usize) -> Fits {
+    let (mut scales, mut zero_points) = (Vec::new(), Vec::new());
+    for band in weights.chunks(BLOCK * columns) {
+        for left in (0..columns).step_by(LANES) {
+            // Every grid holds 0 exactly, so filling up with zeros changes no fit.
+            let (mut block, width) = ([[0.0; LANES]; BLOCK], LANES.min(columns - left));
+            for (lanes, row) in block.iter_mut().zip(band.chunks_exact(columns)) {
+                match row[left..].first_chunk() {
+                    Some(whole) => *lanes = *whole,
+                    None => lanes[..width].copy_from_slice(&row[left..]),
+                }
+            }
+            let (best_scales, best_zero_points) = fit_lanes(&block);
+            scales.extend(&best_scales[..width]);
+            zero_points.extend(&best_zero_points.map(nearest_byte)[..width]);
+        }
+    }
+    // Without the sign, the bits of floats are in the order of their sizes, with NaN above all.
+    let peak = weights.iter().map(|weight| weight.abs().to_bits().cast_signed()).fold(0, i32::max);
+    Fits { scales, zero_points, peak: f32::from_bits(peak.cast_unsigned()) }
+}
+
+/// The scale and the zero point of each lane.
+fn fit_lanes(block: &[Lanes; BLOCK]) -> (Lanes, Lanes) {
+    let (mut least, mut largest) = ([0.0; LANES], [0.0; LANES]);
+    for row in block {
+        least = from_fn(|lane| at_most(row[lane], least[lane]));
+        largest = from_fn(|lane| at_least(row[lane], largest[lane]));
+    }
+    // In units of the range, no square overflows or vanishes.
+    let range: Lanes = from_fn(|lane| at_least(largest[lane] - least[lane], LEAST_RANGE));
+    let unit = range.map(f32::recip);
+    let block: [Lanes; BLOCK] = from_fn(|row| from_fn(|lane| block[row][lane] * unit[lane]));
+    let middle: Lanes = from_fn(|lane| (least[lane] + largest[lane]) * unit[lane] / 2.0);
+
+    let (mut best_gain, mut best_scale, mut best_zero_point) = ([0.0; LANES], [0.0; LANES], [0.0; LANES]);
+    for steps in STEPS {
+        let centred = middle.map(|middle| nearest_integer(LARGEST_CODE / 2.0 - middle * steps));
+        let zero_point = centred.map(|point| at_most(at_least(point, 0.0), LARGEST_CODE));
+        let (products, squares) = sums(&block, steps, &zero_point);
+        for lane in 0..LANES {
+            // A sum of squares of integers is below 1 only if all are 0.
+            let scale = products[lane] / at_least(squares[lane], 1.0);
+            let gain = scale * products[lane];
+            let is_better = gain > best_gain[lane];
+            best_gain[lane] = if is_better { gain } else { best_gain[lane] };
+            best_scale[lane] = if is_better { scale } else { best_scale[lane] };
+            best_zero_point[lane] = if is_better { zero_point[lane] } else { best_zero_point[lane] };
+        }
+    }
+    (from_fn(|lane| best_scale[lane] * range[lane]), best_zero_point)
+}
+
+/// `Σqx` and `Σqq`, where `q` is the code less the zero point.
+fn sums(block: &[Lanes; BLOCK], steps: f32, zero_point: &Lanes) -> (Lanes, Lanes) {
+    let (lowest, highest) = (zero_point.map(|point| -point), zero_point.map(|point| LARGEST_CODE - point));
+    let (mut products, mut squares) = ([0.0; LANES], [0.0; LANES]);
+    for row in block {
+        for lane in 0..LANES {
+            let code = at_most(at_least(nearest_integer(row[lane] * steps), lowest[lane]), highest[lane]);
+            products[lane] += code * row[lane];
+            squares[lane] += code * code;
+        }
+    }
+    (products, squares)
+}
