@@ -103,6 +103,13 @@ pub(crate) fn follows(output: Value, axis: usize) -> Result<AxisMap, Reason> {
     map_axis(&Query { call: Call::of(node), earlier_outputs, output: shape, axis })
 }
 
+/// The same for an operator's only output, which has this shape.
+pub(super) fn follows_in(call: &Call, output: &[Dim], axis: usize) -> Result<AxisMap, Reason> {
+    let map_axis = table::info(call.op).axes.ok_or("its axes cannot be followed")?;
+    let call = call.with_inputs(call.inputs.iter().copied());
+    map_axis(&Query { call, earlier_outputs: Vec::new(), output, axis })
+}
+
 impl Follows {
     /// The input's axis.
     pub fn axis(&self) -> Option<usize> {

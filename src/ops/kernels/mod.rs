@@ -10,6 +10,7 @@ pub(super) mod layout;
 pub(super) mod math;
 pub(super) mod matrix;
 mod number;
+mod pieces;
 mod recipes;
 pub(super) mod reduce;
 pub(super) mod resize;
@@ -23,6 +24,7 @@ use super::info::Kernel;
 use crate::ir::strided::{self, Axis};
 use crate::ir::{ElementType, Recipe, Tensor, Type};
 use number::Number;
+use pieces::Pieces;
 use recipes::Elementwise;
 
 /// No kernel takes on more operations than this.
@@ -73,7 +75,10 @@ pub(super) fn run(kernel: Kernel, call: &Call, types: &[Type], most_bytes: u64) 
             // Nothing is computed, however long the other axes are.
             empty if empty.count() == 0 => empty.of_bytes(Vec::new()),
             wanted if Elementwise::suits(call, &wanted) => Elementwise::tensor(kernel, call, &wanted),
-            wanted => kernel(call, &wanted),
+            wanted => match Pieces::of(call, &wanted) {
+                Some(pieces) => pieces.run(kernel, call, &wanted),
+                None => kernel(call, &wanted),
+            },
         },
         Kernel::Sizing(kernel) => kernel(call, most_bytes).filter(|_| types.len() == 1),
         Kernel::Several(kernel) => {

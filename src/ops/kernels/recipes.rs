@@ -8,6 +8,7 @@ use super::Wanted;
 use crate::ir::strided::{self, Axis, row_major};
 use crate::ir::{Attributes, Block, ElementType, Facts, Op, Recipe, Tensor};
 use crate::ops::{Call, is_elementwise};
+use crate::parallel;
 
 fn width_of(source: &Tensor) -> io::Result<usize> {
     source.element().width().ok_or_else(|| io::ErrorKind::Unsupported.into())
@@ -138,7 +139,8 @@ impl Elementwise {
             true => result.blocks().iter().collect(),
             false => result.samples(),
         };
-        trials.iter().all(|block| result.read(block).is_ok()).then_some(result)
+        parallel::in_order(trials.len(), |number| result.read(&trials[number]).map(drop), Ok).ok()?;
+        Some(result)
     }
 }
 

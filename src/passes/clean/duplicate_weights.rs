@@ -9,6 +9,7 @@ use rustc_hash::FxBuildHasher;
 
 use crate::edit::{Editor, Patch};
 use crate::ir::{Block, Def, Graph, GraphId, Model, Op, Tensor, TensorData, Value, ValueId};
+use crate::parallel;
 use crate::passes::context::Log;
 use crate::passes::rules::{Action, Rule};
 
@@ -105,7 +106,12 @@ fn hash(tensor: &Tensor, blocks: impl IntoIterator<Item = Block>) -> Option<u64>
     if let TensorData::Strings(strings) = tensor.data() {
         return Some(FxBuildHasher.hash_one(strings));
     }
-    blocks
-        .into_iter()
-        .try_fold(0, |hash, block| Some(FxBuildHasher.hash_one((hash, tensor.read(&block).ok()?))))
+    let (blocks, mut hash) = (Vec::from_iter(blocks), 0);
+    let of_block = |number| tensor.read(&blocks[number]).map(|bytes| FxBuildHasher.hash_one(bytes));
+    parallel::in_order(blocks.len(), of_block, |next| {
+        hash = FxBuildHasher.hash_one((hash, next));
+        Ok(())
+    })
+    .ok()?;
+    Some(hash)
 }
