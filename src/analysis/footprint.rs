@@ -65,7 +65,7 @@ impl Sizes {
 }
 
 /// Whether the node is a weight's `DequantizeLinear` that runtimes fuse with all its readers.
-fn is_fused_weight(node: Node) -> bool {
+pub(crate) fn is_fused_weight(node: Node) -> bool {
     let is_in_quantized_group = |reader: Node| {
         let is_quantized = |result: Value| result.readers().all(|next| next.op() == Op::QuantizeLinear);
         matches!(reader.op(), Op::Conv | Op::MatMul | Op::Gemm)
@@ -92,8 +92,8 @@ pub(crate) fn is_narrow_matrix(node: Node) -> bool {
     dequantizes_weight(node) && is_own_product() == Some(true)
 }
 
-/// Runtimes transpose a weight once, while loading.
-fn dequantizes_weight(node: Node) -> bool {
+/// Also through a `Transpose`, which runtimes do once, while loading.
+pub(crate) fn dequantizes_weight(node: Node) -> bool {
     let is_stored = |value: Value| {
         let transposed = value.produced_by(Op::Transpose).and_then(|transpose| transpose.input(0));
         transposed.unwrap_or(value).is_weight()

@@ -23,7 +23,9 @@ def noise(*shape: int, seed: int = 0) -> np.ndarray:
 
 def model_of(graph: str, opset: int = 18, **weights: np.ndarray) -> onnx.ModelProto:
     model = parse(f"g {graph}", opset)
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in weights.items())
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(array, name) for name, array in weights.items()
+    )
     return model
 
 
@@ -136,7 +138,11 @@ def test_a_tied_table_is_stored_once_and_never_dequantized(tmp_path: Path, kind:
 LAYERS = {
     "conv": ("(float[1,16,6,6] x) => (float[1,8,4,4] y) { y = Conv(x, w) }", (8, 16, 3, 3), 0),
     "transposed": ("(float[1,16,2,2] x) => (float[1,8,4,4] y) { y = ConvTranspose(x, w) }", (16, 8, 3, 3), 1),
-    "einsum": ('(float[5,32] x) => (float[5,40] y) { y = Einsum<equation = "bk,nk->bn">(x, w) }', (40, 32), 0),
+    "einsum": (
+        '(float[5,32] x) => (float[5,40] y) { y = Einsum<equation = "bk,nk->bn">(x, w) }',
+        (40, 32),
+        0,
+    ),
     "stack": ("(float[2,5,32] x) => (float[2,5,16] y) { y = MatMul(x, w) }", (2, 32, 16), 2),
     "columns": ("(int64[2,3] i) => (float[64,2,3] y) { y = Gather<axis = -1>(w, i) }", (64, 16), 1),
 }
@@ -198,7 +204,9 @@ PRODUCT = "(float[1,N,64] x) => (float[1,N,48] y) { y = MatMul(x, w) }"
 def test_numbers_that_do_not_fit_are_left(tmp_path: Path, kind: str, number: float, reason: str) -> None:
     weight = noise(64, 48)
     weight[-1, -1] = number
-    path = rewrite(model_of(PRODUCT, w=weight), tmp_path, "--weights", kind, "--report", tmp_path / "report.json")
+    path = rewrite(
+        model_of(PRODUCT, w=weight), tmp_path, "--weights", kind, "--report", tmp_path / "report.json"
+    )
     assert onnx.load(path).graph.initializer[0].raw_data == weight.tobytes()
     (refusal,) = left(tmp_path)
     assert reason in refusal
@@ -211,7 +219,10 @@ def test_numbers_that_do_not_fit_are_left(tmp_path: Path, kind: str, number: flo
         ("(float[N,64] x, float[64,48] w) => (float[N,48] y) { y = MatMul(x, w) }", "--freeze-initializers"),
         ("(float[N,64] x) => (float[N,48] y, float[64,48] w) { y = MatMul(x, w) }", "an output"),
         ("(int64[N] i) => (int64[N,48] y) { r = Gather(w, i) y = Cast<to = 7>(r) }", "an index"),
-        ("(int64 i) => (float[48] y, float[64] z) { y = Gather(w, i) z = Gather<axis = 1>(w, i) }", "two axes"),
+        (
+            "(int64 i) => (float[48] y, float[64] z) { y = Gather(w, i) z = Gather<axis = 1>(w, i) }",
+            "two axes",
+        ),
         (
             """(float[N,64] x) => (float[N,48] y) <float s = {0.1}> {
                 q = QuantizeLinear(w, s) d = DequantizeLinear(q, s) y = MatMul(x, d) }""",
@@ -241,11 +252,52 @@ def test_the_opset_is_raised_as_far_as_it_must(tmp_path: Path, kind: str, opset:
 
 
 @pytest.mark.parametrize(
-    ("options", "cause"), [(["--opset", "18"], "needs opset 21"), (["--avoid", "DequantizeLinear"], "--avoid")]
+    ("options", "cause"),
+    [(["--opset", "18"], "needs opset 21"), (["--avoid", "DequantizeLinear"], "--avoid")],
 )
 def test_int4_is_refused_where_it_cannot_be_written(tmp_path: Path, options: list[str], cause: str) -> None:
     onnx.save(model_of(PRODUCT, w=noise(64, 48)), tmp_path / "in.onnx")
-    assert cause in onnxprep(tmp_path / "in.onnx", tmp_path / "out", "--weights", "int4", *options, status=1).stderr
+    assert (
+        cause
+        in onnxprep(tmp_path / "in.onnx", tmp_path / "out", "--weights", "int4", *options, status=1).stderr
+    )
+
+
+NETWORK = """(int64[1,{tokens}] i) => (float[1,{tokens}] y) <int64[1] last = {{2}}> {{
+    rows = Gather(table, i) wide = MatMul(rows, up) active = Tanh(wide) h = MatMul(active, down)
+    t = Transpose(table) logits = MatMul(h, t) y = ReduceL2<keepdims = 0>(logits, last) }}"""
+
+
+def network(tokens: int | str) -> onnx.ModelProto:
+    weights = {"table": noise(512, 64), "up": noise(64, 512) / 8, "down": noise(512, 64, seed=1)}
+    return model_of(NETWORK.format(tokens=tokens), **weights)
+
+
+def test_a_fused_matrix_is_not_in_the_peak(tmp_path: Path) -> None:
+    rewrite(network(1), tmp_path, "--weights", "int4", "--report", tmp_path / "report.json")
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["after"]["peak"]["bytes"] < 2 * 512 * 4
+    assert [(it["stored_as"], it["count"]) for it in report["weights"]] == [("int4", 2), ("int8", 1)]
+    assert sum(it["bytes_after"] for it in report["weights"]) + 8 == report["after"]["weight_bytes"]
+
+
+@pytest.mark.parametrize("tokens", [256, "N"])
+def test_pieces_still_run_from_the_codes(tmp_path: Path, tokens: int | str) -> None:
+    model = network(tokens)
+    path = rewrite(model, tmp_path, "--weights", "int4", "--memory-budget", "200KiB")
+    assert stored_bytes(onnx.load(path)) < 0.21 * stored_bytes(model)
+    fused = checked(model, path, TOLERANCE["int4"])
+    assert ("Loop" in fused, fused.count("MatMulNBits"), fused.count("DequantizeLinear")) == (True, 3, 0)
+
+
+def test_no_widened_weight_goes_to_another_device(tmp_path: Path) -> None:
+    model = network(1)
+    path = rewrite(
+        model, tmp_path, "--weights", "int4", "--devices", "2", "--report", tmp_path / "report.json"
+    )
+    devices = json.loads((tmp_path / "report.json").read_text())["devices"]
+    assert 0 < sum(device["copied_bytes"] for device in devices) <= 512 * 4
+    assert checked(model, path, TOLERANCE["int4"]).count("MatMulNBits") == 3
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs a way to limit the cores")
@@ -255,5 +307,7 @@ def test_one_core_gives_the_same_bytes(tmp_path: Path) -> None:
     checked(model, path, TOLERANCE["int4"])
     command = [COMMAND, tmp_path / "in.onnx", tmp_path / "alone.onnx", "--weights", "int4"]
     core = min(os.sched_getaffinity(0))
-    subprocess.run(command, check=True, capture_output=True, preexec_fn=lambda: os.sched_setaffinity(0, {core}))
+    subprocess.run(
+        command, check=True, capture_output=True, preexec_fn=lambda: os.sched_setaffinity(0, {core})
+    )
     assert (tmp_path / "alone.onnx").read_bytes() == path.read_bytes()

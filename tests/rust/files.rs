@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use onnxprep::{ExternalData, Model, SaveOptions};
+use onnxprep::{ExternalData, Model, RewriteOptions, SaveOptions, WeightType};
 use tempfile::TempDir;
 
 use crate::support::with_header;
@@ -228,6 +228,28 @@ mod unix {
             assert_eq!(filling(&pipe), 1.0);
         });
         assert!(fs::metadata(&pipe).unwrap().file_type().is_fifo());
+    }
+}
+
+#[test]
+fn weights_that_are_cut_short_before_or_after_they_are_narrowed_are_an_error() {
+    let elements = vec!["1"; 64 * 2100].join(",");
+    let text = format!("g (float[1,64] x) => (y) <float[64,2100] w = {{{elements}}}> {{ y = MatMul(x, w) }}");
+    let source = Model::parse(&with_header(&text)).unwrap();
+    for weights in [WeightType::Float16, WeightType::Int8, WeightType::Int4] {
+        let folder = TempDir::new().unwrap();
+        let path = |name: &str| folder.path().join(name);
+        save(&source, &path("in.onnx"), ExternalData::Always);
+        let mut options = RewriteOptions::default();
+        options.weights = Some(weights);
+        let loaded = Model::load(path("in.onnx")).unwrap();
+        let (narrowed, _) = loaded.clone().rewrite(&options).unwrap();
+        fs::File::options().write(true).open(path("in.onnx.data")).unwrap().set_len(300_000).unwrap();
+
+        for error in [loaded.rewrite(&options).map(drop), narrowed.to_bytes().map(drop)] {
+            let error = error.unwrap_err().to_string();
+            assert!(error.ends_with("the input shrank while it was being read"), "{error}");
+        }
     }
 }
 

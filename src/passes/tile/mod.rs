@@ -35,6 +35,7 @@ use crate::solve::pack::Effort;
 use assumed::Assumed;
 use attempts::Attempts;
 use notes::{Finding, NO_GAIN};
+use quantized::has_narrow_product;
 use trial::Bench;
 
 pub(super) const PASS: PassInfo = PassInfo {
@@ -73,7 +74,7 @@ fn meet(model: &Model, budget: MemoryBudget, cx: &mut Context) -> Result<Option<
             whole: &whole,
             will_alias: cx.will_alias,
             ways: if assumed.is_huge() { &ways[..1] } else { &ways },
-            loops_over_fixed_axes: cx.options.tiles.is_some(),
+            loops_over_fixed_axes: cx.options.tiles.is_some() || has_narrow_product(model),
             was_held_back: false,
             refusal: no_loops.map(str::to_owned),
         };
@@ -115,6 +116,8 @@ fn ways(model: &Model, asked: Option<Tiles>) -> Result<(Vec<Tiles>, Option<&'sta
             return Err(Error::unmet(Location::NOWHERE, format!("{NO_LOOPS}; use --tiles unrolled")));
         }
         Some(tiles) => (vec![tiles], None),
+        // Copies of a product would share its matrix, which runtimes then widen for each.
+        None if can_loop && has_narrow_product(model) => (vec![Tiles::Loop, Tiles::Unrolled], None),
         None if is_fixed => (vec![Tiles::Unrolled], None),
         None if can_loop => (vec![Tiles::Loop, Tiles::Unrolled], None),
         None => (vec![Tiles::Unrolled], Some(NO_LOOPS)),

@@ -5,7 +5,8 @@
 //! ```
 
 use super::region::Region;
-use crate::ir::{Node, Op, Value};
+use crate::analysis::footprint::is_narrow_matrix;
+use crate::ir::{Model, Node, Op, Value};
 
 /// The `DequantizeLinear` that gives the value.
 pub(super) fn dequantizer(value: Value<'_>) -> Option<Node<'_>> {
@@ -17,6 +18,12 @@ pub(super) fn is_quantized(value: Value) -> bool {
     let is_dequantized = |input: Value| dequantizer(input).is_some();
     value.producer().is_some_and(|node| node.inputs().flatten().any(is_dequantized))
         && value.readers().any(|reader| reader.op() == Op::QuantizeLinear)
+}
+
+/// Whether runtimes multiply floats by the codes of some matrix.
+pub(super) fn has_narrow_product(model: &Model) -> bool {
+    let takes_floats = |product: Node| product.input(0).and_then(dequantizer).is_none();
+    model.all_nodes().any(|node| is_narrow_matrix(node) && node.successors().all(takes_floats))
 }
 
 /// Whether a member belongs to a group that the region holds only a part of.

@@ -2,6 +2,7 @@
 
 use super::geometry::Geometry;
 use super::{Emitter, Scope, known};
+use crate::analysis::footprint::{dequantizes_weight, is_fused_weight, is_narrow_matrix};
 use crate::edit::{Patch, Wire};
 use crate::ir::{Attributes, Node, NodeSpec, Op, Value, ValueId};
 use crate::ops::forms::{Extent, Form, Resize};
@@ -81,6 +82,7 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
                 }
             };
             replaced[slot] = match producer {
+                Some(producer) if is_narrow_matrix(producer) => Some(self.move_matrix(producer)?.into()),
                 Some(producer) => Some(self.copy_producer(producer, pieces[slot])?.into()),
                 None => pieces[slot].map(Input::Value),
             };
@@ -120,6 +122,27 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
         Ok(Some((SIZES, self.builder.vector(&sizes)?)))
     }
 
+    /// Copies a matrix's `DequantizeLinear` into the body with its inputs. ONNX Runtime fails to load a product
+    /// whose codes or scales are in a graph around it, unless the body transposes them.
+    fn move_matrix(&mut self, dequantizer: Node) -> Built<ValueId> {
+        let mut transposed = Vec::new();
+        for input in dequantizer.inputs().flatten() {
+            let transpose = input.produced_by(Op::Transpose);
+            transposed.push(transpose.map(|node| self.copy_producer(node, None)).transpose()?);
+        }
+        let outputs = self.builder.add_in(self.builder.innermost(), |patch| {
+            let wire = |(input, transposed): (Value, Option<ValueId>)| match input.constant() {
+                Some(tensor) if transposed.is_none() => {
+                    patch.add_named_constant(input.name().with_suffix("@tile"), tensor.clone())
+                }
+                _ => transposed.unwrap_or(input.id()).into(),
+            };
+            let wires: Vec<Wire> = dequantizer.inputs().flatten().zip(transposed).map(wire).collect();
+            patch.add(Op::DequantizeLinear, wires, dequantizer.attributes().clone());
+        })?;
+        Ok(outputs[0])
+    }
+
     /// Copies a node into the body, to work on `piece` or on what it reads now.
     fn copy_producer(&mut self, node: Node, piece: Option<ValueId>) -> Built<ValueId> {
         let outputs = self.builder.add_in(self.builder.innermost(), |patch| {
@@ -139,7 +162,16 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
 /// Whether runtimes take the node and its reader as one, which they do only within a graph.
 fn is_fused_with_its_reader(node: Node) -> bool {
     let widens_a_weight = node.op() == Op::Cast && node.input(0).is_some_and(Value::is_weight);
-    (node.op() == Op::DequantizeLinear || widens_a_weight) && !node.annotations().excludes("tile")
+    let is_fused = match node.op() {
+        // A copy of a shared matrix would look unshared in the body, but have its codes outside.
+        Op::DequantizeLinear
+            if node.successors().any(|reader| matches!(reader.op(), Op::MatMul | Op::Gemm)) =>
+        {
+            is_fused_weight(node) || !dequantizes_weight(node)
+        }
+        op => op == Op::DequantizeLinear || widens_a_weight,
+    };
+    is_fused && !node.annotations().excludes("tile")
 }
 
 fn captured(patch: &mut Patch, value: Value) -> Wire {
