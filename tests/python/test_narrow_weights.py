@@ -1,4 +1,4 @@
-"""`--weights`: the error is at most that of plain rounding, and ONNX Runtime works from the narrow weights."""
+"""`--weights`: no more error than plain rounding has, in forms that ONNX Runtime runs from the codes."""
 
 import json
 import os
@@ -57,7 +57,7 @@ def error(expected: np.ndarray, actual: np.ndarray) -> float:
 
 
 def checked(model: onnx.ModelProto, path: Path, tolerance: float) -> list[str]:
-    """Compares the answers with and without ONNX Runtime's optimizations, and gives the operators they leave."""
+    """Compares the answers with and without the runtime's optimizations, and gives the operators left."""
     feeds, optimized = feeds_for(model), path.with_name("optimized.onnx")
     expected = run(model, feeds)
     for runtime in (session(onnx.load(path)), session(onnx.load(path), optimized)):
@@ -66,9 +66,12 @@ def checked(model: onnx.ModelProto, path: Path, tolerance: float) -> list[str]:
     return [node.op_type for graph in graphs(onnx.load(optimized).graph) for node in graph.node]
 
 
+def groups(folder: Path) -> list[dict]:
+    return json.loads((folder / "report.json").read_text())["weights"]
+
+
 def left(folder: Path) -> list[str]:
-    groups = json.loads((folder / "report.json").read_text())["weights"]
-    return [group["refusal"] for group in groups if group["refusal"]]
+    return [group["refusal"] for group in groups(folder) if group["refusal"]]
 
 
 PRODUCTS = {
@@ -133,6 +136,19 @@ def test_a_tied_table_is_stored_once_and_never_dequantized(tmp_path: Path, kind:
     fused = checked(model, path, min(TOLERANCE[kind], TOLERANCE["int8"]))
     assert "DequantizeLinear" not in fused
     assert ("MatMulNBits" in fused) == (kind != "float16")
+
+
+@pytest.mark.parametrize(("change", "stored_as"), [(0, ["int8"]), (1, ["int4", "int8"])])
+def test_a_table_that_the_exporter_stored_twice_is_tied_again(
+    tmp_path: Path, change: int, stored_as: list[str]
+) -> None:
+    table = noise(600, 128)
+    matrix = table.T.copy()
+    matrix[17, 300] += change
+    model = model_of(TIED.replace("t = Transpose(w)", ""), w=table, t=matrix)
+    path = rewrite(model, tmp_path, "--weights", "int4", "--report", tmp_path / "report.json")
+    assert sorted(it["stored_as"] for it in groups(tmp_path)) == stored_as
+    assert "DequantizeLinear" not in checked(model, path, TOLERANCE[stored_as[0]])
 
 
 LAYERS = {

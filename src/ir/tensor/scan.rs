@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::block::{Block, Blocks};
 use super::recipe::cut;
 use super::{Tensor, TensorData};
+use crate::parallel;
 
 /// The elements in a block that is read to tell tensors apart cheaply.
 const SAMPLE_ELEMENTS: usize = 64;
@@ -81,7 +82,9 @@ impl PartialEq for Tensor {
                 let blocks = self.blocks_as(self.is_transposed() || other.is_transposed());
                 let is_same =
                     |block| matches!((self.read(&block), other.read(&block)), (Ok(a), Ok(b)) if a == b);
-                self.samples().into_iter().chain(blocks.iter()).all(is_same)
+                let require_same = |number| if is_same(blocks.get(number)) { Ok(()) } else { Err(()) };
+                self.samples().into_iter().all(is_same)
+                    && parallel::in_order(blocks.count(), require_same, Ok).is_ok()
             }
         }
     }

@@ -12,6 +12,7 @@ mod reads;
 mod refusal;
 mod rounding;
 mod tally;
+mod ties;
 mod widen;
 
 pub use tally::WeightGroup;
@@ -47,9 +48,9 @@ const OPSET_WITH_BLOCKS: i64 = 21;
 fn raise_opset(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     let Some(asked) = cx.options.weights else { return Ok(()) };
     let will_be_half = cx.options.precision == Some(Precision::Float16);
-    let exactness = Exactness::of(editor.model());
-    let plans = large_weights(editor.model()).filter_map(|id| Plan::of(editor, id, asked, &exactness).ok());
-    let Some(needed) = plans.filter_map(|plan| plan.opset_wanted(will_be_half)).max() else { return Ok(()) };
+    let plans = all_plans(editor, asked, &Exactness::of(editor.model()));
+    let needed = plans.iter().filter_map(|(_, plan)| plan.opset_wanted(will_be_half)).max();
+    let Some(needed) = needed else { return Ok(()) };
 
     let (toolchain, present) = (editor.model().header.toolchain, editor.model().main().opset());
     if present < needed && toolchain.opset.is_none() && !toolchain.avoided.contains(Op::DequantizeLinear) {
@@ -83,8 +84,17 @@ fn require_blocks(graph: Graph) -> Result<()> {
 
 fn narrow_all(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     let Some(asked) = cx.options.weights else { return Ok(()) };
-    let weights: Vec<ValueId> = large_weights(editor.model()).collect();
     let exactness = Exactness::of(editor.model());
+    for (matrix, table) in ties::find(editor.model(), &all_plans(editor, asked, &exactness)) {
+        let [own, other] = [matrix, table].map(|id| editor.model().value(id).name().clone());
+        if ties::tie(editor, matrix, table) {
+            cx.log
+                .notes
+                .push(format!("The weight {own:?} is the transpose of {other:?}, and is now tied to it."));
+            cx.log.made("tie", format_args!("value {own:?}"));
+        }
+    }
+    let weights: Vec<ValueId> = large_weights(editor.model()).collect();
     let mut tally = Tally::default();
     cx.meter.start(weights.iter().map(|&id| editor.model().value(id).stored_bytes()).sum());
     for id in weights {
@@ -105,6 +115,11 @@ fn narrow_all(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     cx.meter.start(0);
     tally.report(asked, &mut cx.log);
     Ok(())
+}
+
+fn all_plans(editor: &Editor, asked: WeightType, exactness: &Exactness) -> Vec<(ValueId, Plan)> {
+    let plan = |id| Some((id, Plan::of(editor, id, asked, exactness).ok()?));
+    large_weights(editor.model()).filter_map(plan).collect()
 }
 
 /// It fails only if the weight's file cannot be read.
