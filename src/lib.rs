@@ -88,8 +88,8 @@ pub use ir::{
 };
 pub use onnx::{ExternalData, SaveOptions};
 pub use options::{
-    InterfaceOptions, Layout, MemoryBudget, Normalization, Precision, RewriteOptions, ShapeOptions, Tiles,
-    WeightType,
+    Batch, InterfaceOptions, Layout, MemoryBudget, Normalization, Precision, RewriteOptions, ShapeOptions,
+    Tiles, WeightType,
 };
 pub use passes::{Pass, PassInfo, Remark, WeightGroup, passes};
 pub use plan::{Arena, Block, Place, Plan, Step};

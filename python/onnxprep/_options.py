@@ -41,6 +41,7 @@ class RewriteOptions(ShapeOptions, total=False):
     outputs: Names
     input_values: Mapping[str, float | Sequence[float]]
     inline_functions: bool
+    batch: int | str | None
     rename: Mapping[str, str]
     input_types: Mapping[str, ElementType]
     output_types: Mapping[str, ElementType]
@@ -160,6 +161,7 @@ def _interface(given: Mapping[str, Any]) -> dict[str, object]:
     return {
         **{keyword: settings(keyword, str) for keyword in ("rename", "input_layouts", "output_layouts")},
         **{keyword: settings(keyword, _type_name) for keyword in ("input_types", "output_types")},
+        "batch": _text(given.get("batch")),
         "reverse_channels": _names(given.get("reverse_channels")),
         "normalize": settings("normalize", _normalization),
     }

@@ -24,6 +24,7 @@ pub struct Shapes {
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub struct Interface {
+    batch: Option<String>,
     rename: Vec<(String, String)>,
     input_types: Vec<(String, String)>,
     output_types: Vec<(String, String)>,
@@ -83,6 +84,7 @@ impl Shapes {
 impl Interface {
     fn into_options(self) -> Result<InterfaceOptions, onnxprep::Error> {
         let mut options = InterfaceOptions::default();
+        options.batch = self.batch.map(|text| text.parse()).transpose()?;
         options.renames = self.rename;
         options.input_types = parsed(self.input_types)?;
         options.output_types = parsed(self.output_types)?;

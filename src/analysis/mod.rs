@@ -6,6 +6,7 @@ pub(crate) mod filled;
 pub(crate) mod footprint;
 pub(crate) mod guardedness;
 pub(crate) mod held_sizes;
+pub(crate) mod items;
 pub(crate) mod liveness;
 pub(crate) mod multiplications;
 pub(crate) mod placement;

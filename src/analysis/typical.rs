@@ -58,3 +58,9 @@ impl Typical {
         sizes
     }
 }
+
+/// Whether exporters give this name to a batch.
+pub(crate) fn is_batch_name(name: &Text) -> bool {
+    let name = name.to_string_lossy().to_lowercase();
+    name.contains("batch") || matches!(&*name, "n" | "b")
+}

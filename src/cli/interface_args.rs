@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::{ElementType, InterfaceOptions, Layout, Normalization};
+use crate::{Batch, ElementType, InterfaceOptions, Layout, Normalization};
 
 /// What one use of an option gives. Under its own name, clap does not take it for a list of values.
 type Settings<T> = Vec<(String, T)>;
@@ -10,6 +10,9 @@ type Settings<T> = Vec<(String, T)>;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Editing the interface (by the names that IN has)")]
 pub struct InterfaceArgs {
+    /// Make a model for one item take several: each input's first axis of size 1 gets this name or size
+    #[arg(long, value_name = "NAME|N", allow_negative_numbers = true)]
+    batch: Option<Batch>,
     /// Rename an input, an output or a dimension. Repeatable, and all happen at once
     #[arg(long, value_name = "OLD=NEW", value_parser = named::<String>)]
     rename: Vec<Settings<String>>,
@@ -37,6 +40,7 @@ pub struct InterfaceArgs {
 impl InterfaceArgs {
     pub fn options(&self) -> InterfaceOptions {
         InterfaceOptions {
+            batch: self.batch.clone(),
             renames: self.rename.concat(),
             input_types: self.input_type.concat(),
             output_types: self.output_type.concat(),

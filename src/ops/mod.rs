@@ -22,7 +22,7 @@ pub(crate) mod tests;
 pub(crate) mod tiling;
 mod typing;
 
-pub(crate) use axes::{Follows, follows};
+pub(crate) use axes::{Follows, batch_axes, follows};
 pub(crate) use call::Call;
 pub(crate) use failures::{branches_differ, failure, misleads_onnx};
 pub(crate) use forms::{SliceAxis, SliceRange, Window, WindowAxis, axis_in, flat_pads};
@@ -100,12 +100,21 @@ pub(crate) fn is_commutative(op: Op) -> bool {
 pub(crate) fn is_pure(node: Node) -> bool {
     let is_pure_itself = match table::info(node.op()).purity {
         Purity::Pure => updated_inputs(node).is_empty(),
-        Purity::RandomIf(slot) => {
-            node.input(slot).is_none_or(|mode| mode.ints().is_some_and(|mode| mode == [0]))
-        }
-        Purity::Random | Purity::Opaque => false,
+        Purity::Random | Purity::RandomIf(_) => !draws_numbers(node),
+        Purity::Opaque => false,
     };
     is_pure_itself && node.subgraphs().all(|body| body.nodes().all(is_pure))
+}
+
+/// Whether the node itself is known to draw random numbers, or may on some runs.
+pub(crate) fn draws_numbers(node: Node) -> bool {
+    match table::info(node.op()).purity {
+        Purity::Random => true,
+        Purity::RandomIf(slot) => {
+            node.input(slot).is_some_and(|mode| mode.ints().is_none_or(|mode| mode != [0]))
+        }
+        Purity::Pure | Purity::Opaque => false,
+    }
 }
 
 /// Whether the node may go when nothing reads it: neither it nor its subgraphs hold anything opaque.

@@ -22,7 +22,7 @@ pub(crate) enum Size {
 }
 
 impl Size {
-    fn parse(word: &str) -> Option<Size> {
+    pub(super) fn parse(word: &str) -> Option<Size> {
         match word.trim_matches(QUOTES) {
             word if matches!(word, "-1" | "?") || is_placeholder(&word.into()) => Some(Size::Open),
             name if is_dim_name(name) => Some(Size::Named(name.to_owned())),

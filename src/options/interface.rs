@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use super::input_shape::{Size, is_dim_name};
 use crate::error::{Error, Location};
 use crate::ir::ElementType;
 
@@ -9,6 +10,8 @@ use crate::ir::ElementType;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct InterfaceOptions {
+    /// Makes a model for one item take several, along each input's first axis of size 1.
+    pub batch: Option<Batch>,
     /// Old and new names of inputs, outputs and dimensions. All change at once.
     pub renames: Vec<(String, String)>,
     /// The types in which the caller gives inputs.
@@ -26,17 +29,34 @@ pub struct InterfaceOptions {
 }
 
 impl InterfaceOptions {
-    /// The name that an input, an output or a dimension has while the passes run.
-    #[expect(dead_code)]
-    pub(crate) fn new_name<'a>(&'a self, old: &'a str) -> &'a str {
-        self.renames.iter().find(|pair| pair.0 == old).map_or(old, |pair| &pair.1)
-    }
-
     /// Whether nodes are added at an input or an output.
     pub(crate) fn converts(&self) -> bool {
         let types = self.input_types.len() + self.output_types.len();
         let layouts = self.input_layouts.len() + self.output_layouts.len();
         types + layouts + self.reverse_channels.len() + self.normalize.len() > 0
+    }
+}
+
+/// How many items a model takes. It parses from a name or a number. `-1` and `dynamic` stand for the name `batch`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Batch {
+    /// Any number from 1 up, as a dimension of this name.
+    Named(String),
+    /// Exactly this many.
+    Fixed(u32),
+}
+
+impl FromStr for Batch {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match (text.trim(), text.trim().parse()) {
+            (_, Ok(count @ 1..)) => Ok(Batch::Fixed(count)),
+            (word, _) if Size::parse(word) == Some(Size::Open) => Ok(Batch::Named("batch".to_owned())),
+            (name, _) if is_dim_name(name) => Ok(Batch::Named(name.to_owned())),
+            _ => Err(wrong(text, "batch", "a name such as batch, or a number of items")),
+        }
     }
 }
 
@@ -149,6 +169,9 @@ mod tests {
 
     #[test]
     fn values_are_read_as_users_type_them() {
+        assert_eq!(" 4".parse::<Batch>().unwrap(), Batch::Fixed(4));
+        assert_eq!("batch_size".parse::<Batch>().unwrap(), Batch::Named("batch_size".into()));
+        assert_eq!("-1".parse::<Batch>().unwrap(), Batch::Named("batch".into()));
         assert_eq!("NHWC ".parse::<Layout>().unwrap(), Layout::Nhwc);
         assert_eq!("Float32".parse::<ElementType>().unwrap(), ElementType::Float);
         let expected = Normalization::new(vec![1.0, -2.0], vec![0.5]).unwrap();
@@ -159,6 +182,9 @@ mod tests {
 
     #[test]
     fn wrong_values_are_refused() {
+        for text in ["0", "-2", "", "2.5"] {
+            assert!(text.parse::<Batch>().is_err(), "{text}");
+        }
         for text in ["float", "string", "int4"] {
             assert!(text.parse::<ElementType>().is_err(), "{text}");
         }

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 pub(crate) use input_shape::{InputShape, Size};
-pub use interface::{InterfaceOptions, Layout, Normalization};
+pub use interface::{Batch, InterfaceOptions, Layout, Normalization};
 pub use precision::Precision;
 pub use weights::WeightType;
 

@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::pass::Phase;
 use super::weights::WeightGroup;
+use crate::analysis::items::Items;
 use crate::error::Result;
 use crate::files::Meter;
 use crate::ir::{Model, ValueId};
@@ -75,6 +76,8 @@ pub(crate) struct Log {
     pub remarks: Vec<Remark>,
     /// Sentences for the summary, such as what was split.
     pub notes: Vec<String>,
+    /// Where `batch` left the items in each output, which a check must know.
+    pub output_items: Vec<Items>,
     pub weights: Vec<WeightGroup>,
 }
 

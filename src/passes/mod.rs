@@ -1,6 +1,7 @@
 //! The passes, and the pipeline that runs them. No pass imports another.
 
 mod band_order;
+mod batch;
 mod clean;
 mod common_subexpressions;
 mod context;
@@ -36,6 +37,7 @@ const PASSES: &[PassInfo] = &[
     clean::PASS,
     pad_sum::PASS,
     fuse::PASS,
+    batch::PASS,
     slice::PASS,
     convert::PASS,
     weights::PASS,

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::execute::{OutputDifference, Samples, VerifyOptions, WholeFiles};
 use crate::ir::Model;
-use crate::options::{Precision, RewriteOptions, WeightType};
+use crate::options::{Batch, Precision, RewriteOptions, ShapeOptions, WeightType};
 
 /// The error that the lossy options may cause together, if there are any. Sound models stay far below it.
 fn lossy_tolerance(options: &RewriteOptions) -> Option<f64> {
@@ -29,6 +29,7 @@ pub(super) fn check(
 ) -> Result<Vec<OutputDifference>> {
     let how = VerifyOptions {
         runtime_library: options.runtime_library.clone(),
+        shapes: several_items(result, options),
         samples: samples.clone(),
         lossy_tolerance: lossy_tolerance(options),
         ..VerifyOptions::default()
@@ -50,6 +51,15 @@ pub(super) fn check(
         }
         Err(error) => Err(error),
     }
+}
+
+/// Seeded inputs must have more than one item to show that a batch works.
+fn several_items(result: &Model, options: &RewriteOptions) -> ShapeOptions {
+    const COUNT: u64 = 3;
+    let Some(Batch::Named(name)) = &options.interface.batch else { return ShapeOptions::default() };
+    let bound = result.header.assumptions.max_dims.get(name.as_bytes());
+    let count = bound.map_or(COUNT, |&most| most.min(COUNT));
+    ShapeOptions { dims: vec![(name.clone(), count)], ..ShapeOptions::default() }
 }
 
 /// Whether a kernel is missing for the result, although the original has run.

@@ -38,12 +38,19 @@ impl Model {
             original = options.check.then(|| self.clone());
         }
         let samples = Samples::load(&options.samples)?;
-        samples.require_fit(&self)?;
+        let batch = options.interface.batch.as_ref();
+        if batch.is_none() {
+            samples.require_fit(&self)?;
+        }
 
         convert::begin(&mut self, options)?;
         let mut log = passes::run(&mut self, options, &files.saving.meter)?;
         log.notes.extend(convert::conclude(&mut self, options.standard)?);
         log.notes.splice(0..0, changes.notes);
+        if let Some(batch) = batch {
+            samples.require_fit(&self)?;
+            original.iter_mut().try_for_each(|it| it.run_item_by_item(batch, &log.output_items))?;
+        }
         self.check_promises(options)?;
         let (devices, layout) = device_memory::measure(&self, options, &mut log.notes)?;
         let checked =

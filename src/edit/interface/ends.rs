@@ -20,7 +20,7 @@ impl Editor<'_> {
     }
 
     /// The values that are computed from the input keep their facts until they are inferred again.
-    fn declare_input(&mut self, input: ValueId, ty: DeclaredType) {
+    pub(super) fn declare_input(&mut self, input: ValueId, ty: DeclaredType) {
         self.set_declared_type(input, Some(ty));
         let facts = shapes::input_facts(self.model.value(input));
         self.model.set_facts(input, facts);
@@ -56,7 +56,7 @@ impl Editor<'_> {
     }
 
     /// `new` also takes what the file says about `old`.
-    fn trade_names(&mut self, old: ValueId, new: ValueId) {
+    pub(super) fn trade_names(&mut self, old: ValueId, new: ValueId) {
         let (name, spare) = (self.model.value(old).name().clone(), self.model.value(new).name().clone());
         self.model.rename_value(new, name);
         self.model.rename_value(old, spare);

@@ -1,8 +1,10 @@
 //! Changes to a model's inputs and outputs that options ask for.
 
+mod batch;
 mod convert;
 mod ends;
 mod input_value;
+mod item_by_item;
 mod lookup;
 mod relations;
 mod rename;

@@ -11,6 +11,7 @@
 //! or sizes, such as a `Reshape`'s target.
 
 mod attention;
+mod batch;
 mod layout;
 mod matrix;
 mod pointwise;
@@ -22,6 +23,7 @@ mod window;
 use smallvec::SmallVec;
 
 pub(super) use attention::{attention, rotary_embedding};
+pub(crate) use batch::batch_axes;
 pub(super) use layout::{concat, expand, gather, pad, reshape, slice, split, transpose};
 pub(super) use matrix::{einsum, gemm, product};
 pub(super) use pointwise::{
