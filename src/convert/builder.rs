@@ -9,7 +9,7 @@ use super::obstacle::{Obstacle, Outcome};
 use super::operation::Operation;
 use super::term::Term;
 use super::{versions, workarounds};
-use crate::ir::{Attributes, Facts, Op, Tensor, ValueId};
+use crate::ir::{Attributes, Facts, Node, Op, Tensor, ValueId};
 use crate::ops::{self, Lack, Schema, Target, TypeSet};
 
 /// The opset in which workarounds and expansions are written.
@@ -53,13 +53,16 @@ pub(super) struct Builder {
     pub target: Target,
     /// What the node lacked before, which is no new fault.
     inherited: ops::Lacks,
+    /// Whether an unknown type stays unknown. In a function, inlining would show it.
+    has_all_types: bool,
     facts: Arena<Facts>,
     pub draft: RefCell<Draft>,
 }
 
 impl Builder {
-    pub fn new(target: Target, inherited: ops::Lacks) -> Self {
-        Builder { target, inherited, facts: Arena::new(), draft: RefCell::default() }
+    pub fn new(node: Node, target: Target, inherited: ops::Lacks) -> Self {
+        let has_all_types = node.graph().model().functions().is_empty();
+        Builder { target, inherited, has_all_types, facts: Arena::new(), draft: RefCell::default() }
     }
 
     pub fn keep(&self, facts: Facts) -> &Facts {
@@ -90,6 +93,17 @@ impl Builder {
 
     pub fn caveat(&self, sentence: impl Into<String>) {
         self.draft.borrow_mut().caveats.push(sentence.into());
+    }
+
+    /// A float attribute as an input beside `x`. Without `CastLike`, the unknown type of an opaque result is guessed.
+    pub fn input_beside<'b>(&'b self, x: Term<'b>, attribute: f32) -> Term<'b> {
+        if x.element().is_ok() || self.target.has(Op::CastLike) || !self.has_all_types {
+            return x.number(attribute.into());
+        }
+        self.caveat(
+            "A value of unknown type was taken to be float32. If it is not, use --opset 15 or later.",
+        );
+        self.constant(Tensor::scalar(attribute))
     }
 
     /// The term, or a stand-in with which the current way will fail.
@@ -145,7 +159,7 @@ impl Builder {
         }
     }
 
-    fn follow<'b>(&'b self, way: &Expansion, operation: &Operation<'b>) -> Outcome<Vec<Term<'b>>> {
+    pub fn follow<'b>(&'b self, way: &Expansion, operation: &Operation<'b>) -> Outcome<Vec<Term<'b>>> {
         if self.draft.borrow().ways.contains(&way.formula) {
             return Err(Obstacle::Unsuited);
         }
@@ -162,7 +176,8 @@ impl Builder {
         outcome
     }
 
-    fn attempt<T>(&self, way: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
+    /// Runs a part of a formula, and gives the first obstacle that it met.
+    pub fn attempt<T>(&self, way: impl FnOnce() -> Outcome<T>) -> Outcome<T> {
         let caveat_count = self.draft.borrow().caveats.len();
         let outcome = way();
         let mut draft = self.draft.borrow_mut();

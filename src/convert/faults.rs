@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::node;
 use super::obstacle::Obstacle;
 use crate::error::{Error, Location, Result};
-use crate::ir::{NEWEST_OPSET, Node, Op, Text, Toolchain};
+use crate::ir::{NEWEST_OPSET, Node, OLDEST_OPSET, Op, Text, Toolchain};
 use crate::ops::Lack;
 
 /// By operator.
@@ -31,12 +31,14 @@ impl Faults {
 
     /// `opset` is the one that the node was written for.
     pub fn add(&mut self, node: Node, opset: i64, toolchain: Toolchain, obstacle: Obstacle) {
+        // A trial of another opset does not ask the editor.
+        let may_yield = !matches!(obstacle, Obstacle::Refused(_));
         let fault = self.0.entry(node.op_type()).or_insert_with(|| Fault {
             op: node::standard_op(node),
             node: node.label(),
             obstacle,
             count: 0,
-            opset: Some(toolchain.opset.unwrap_or(opset) + 1),
+            opset: may_yield.then(|| OLDEST_OPSET.max(toolchain.opset.unwrap_or(opset) + 1)),
         });
         let converts = |&higher: &i64| {
             node::conversion(node, opset, Toolchain { opset: Some(higher), ..toolchain }).is_ok()

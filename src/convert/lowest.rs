@@ -13,11 +13,11 @@ pub(crate) struct Lowest {
 }
 
 /// `None` if the model's opset is not one that can be converted. Its functions should be [inlined](super::inlined).
-pub(crate) fn lowest_opset(mut model: Model) -> Option<Lowest> {
+pub(crate) fn lowest_opset(model: &mut Model) -> Option<Lowest> {
     if !(OLDEST_OPSET..=NEWEST_OPSET).contains(&model.main().opset()) {
         return None;
     }
-    Editor::keeping_values(&mut model).strictly(true, |editor| {
+    Editor::keeping_values(model).strictly(true, |editor| {
         let (opset, held_by) = first_opset_from(OLDEST_OPSET, editor.model(), |_| true);
         let (without_expansions, _) =
             first_opset_from(opset, editor.model(), |edit| !matches!(edit, Edit::Expand(_)));

@@ -4,7 +4,7 @@ use std::fs;
 
 use rustc_hash::FxHashSet;
 
-use super::expansions::{self, Expansion};
+use super::expansions::{self, Expansion, experimental};
 use super::workarounds;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/opsets.md");
@@ -31,6 +31,12 @@ fn the_manual_lists_every_way() {
         MARK,
         &table("Expansions", "Becomes", expansions::all()),
         &table("Workarounds", "What the version lacks, and what stands for it", workarounds::ALL.iter()),
+        "\n## Experimental operators\n\nThese are expanded on the way to opset 10 or later.\n\n",
+        "| Operator | Becomes |\n|---|---|\n",
+        &experimental::ALL
+            .iter()
+            .map(|(name, way)| format!("| `{name}` | {} |\n", way.formula))
+            .collect::<String>(),
     ]
     .concat();
     if std::env::var_os("UPDATE_DOCS").is_some() {
@@ -44,7 +50,8 @@ fn the_manual_lists_every_way() {
 #[test]
 fn no_two_ways_have_one_formula() {
     let mut seen = FxHashSet::default();
-    for way in expansions::all().chain(workarounds::ALL) {
+    for way in expansions::all().chain(workarounds::ALL).chain(experimental::ALL.iter().map(|entry| &entry.1))
+    {
         assert!(seen.insert(way.formula), "{}", way.formula);
     }
 }

@@ -37,7 +37,6 @@ use crate::error::Result;
 use crate::ir::Toolchain;
 
 /// Takes the model up to this opset, unless it is there or beyond. Gives sentences for the summary.
-#[allow(dead_code)]
 pub(crate) fn raise_opset(editor: &mut Editor, opset: i64) -> Result<Vec<String>> {
     if editor.model().main().opset() >= opset {
         return Ok(Vec::new());

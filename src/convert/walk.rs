@@ -83,7 +83,9 @@ fn convert_node(
         Change { node: node.to_string(), is_expansion: !matches!(conversion.edit, Edit::Respell(_)) };
     match conversion.edit {
         Edit::Respell(patch) | Edit::Expand(patch) => {
-            editor.apply_conversion(patch).map_err(|error| Obstacle::Refused(error.to_string()))?;
+            editor
+                .apply_conversion(patch, conversion.is_valid)
+                .map_err(|error| Obstacle::Refused(error.to_string()))?;
         }
         Edit::NestBatchedScan => editor.nest_batched_scan(id),
         Edit::None => {}

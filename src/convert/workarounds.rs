@@ -116,14 +116,21 @@ fn reduce_nothing<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
 fn reshape_to_zeros<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
     require(it.flag("allowzero"), Obstacle::Unsuited)?;
     let [x, target] = it.operands()?;
-    // Beside sizes that are positive numbers, -1 stands for any other.
-    let sizes = it.call().partly_known_list("shape").ok_or(Obstacle::UnknownRank)?;
-    let fixed: Vec<i64> =
-        sizes.iter().map(|size| size.known().filter(|&size| size > 0).unwrap_or(-1)).collect();
-    if fixed.iter().filter(|&&size| size == -1).count() <= 1 {
-        return Ok(x.view(fixed));
-    }
-    let row = x.view([vec![1; sizes.len() - 1], vec![-1]].concat());
+    let row = match it.call().partly_known_list("shape") {
+        Some(sizes) => {
+            // Beside sizes that are positive numbers, -1 stands for any other.
+            let fixed: Vec<i64> =
+                sizes.iter().map(|size| size.known().filter(|&size| size > 0).unwrap_or(-1)).collect();
+            if fixed.iter().filter(|&&size| size == -1).count() <= 1 {
+                return Ok(x.view(fixed));
+            }
+            x.view([vec![1; sizes.len() - 1], vec![-1]].concat())
+        }
+        None => {
+            let ones = target.shape().filled(ElementType::Int64, 1.0);
+            x.binary(Op::Reshape, it.builder.concat([ones, it.builder.size(-1)], 0).slice(0, 1, END))
+        }
+    };
     Ok(row.expand(target.cast(ElementType::Bool).cast(ElementType::Int64)).binary(Op::Reshape, target))
 }
 

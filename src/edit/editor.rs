@@ -37,6 +37,15 @@ pub struct Editor<'m> {
     stale_queue: VecDeque<NodeId>,
 }
 
+/// What a patch must pass. Each includes those before it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Checks {
+    Structure,
+    Types,
+    /// The target and the guards too.
+    All,
+}
+
 /// What an applied [`Patch`] made.
 #[derive(Clone, Debug)]
 pub struct Applied {
@@ -128,17 +137,18 @@ impl<'m> Editor<'m> {
     ///
     /// See [`EditError`]. After an error the model is exactly as it was.
     pub fn apply(&mut self, patch: Patch) -> Result<Applied, EditError> {
-        self.apply_checking(patch, self.keeps_values)
+        self.apply_checking(patch, if self.keeps_values { Checks::All } else { Checks::Types })
     }
 
-    /// With `is_guarded`, the patch must also pass the target and the guards.
-    pub(super) fn apply_checking(&mut self, patch: Patch, is_guarded: bool) -> Result<Applied, EditError> {
+    pub(super) fn apply_checking(&mut self, patch: Patch, checks: Checks) -> Result<Applied, EditError> {
         let patch = resolve(self.model, patch, &self.pass)?;
         let runs = arrange(self.model, &patch)?;
-        let typing = typecheck(self.model, &patch, &runs[0].nodes)?;
-        if is_guarded {
-            require_writable(self.model, &patch, &typing)?;
-            self.guards.check(self.model, &patch)?;
+        if checks != Checks::Structure {
+            let typing = typecheck(self.model, &patch, &runs[0].nodes)?;
+            if checks == Checks::All {
+                require_writable(self.model, &patch, &typing)?;
+                self.guards.check(self.model, &patch)?;
+            }
         }
         if !std::mem::replace(&mut self.is_pure, true) {
             self.model.clear_aliases();

@@ -1,6 +1,7 @@
 //! The edits that take a model to another opset.
 
 use super::commit::declare;
+use super::editor::Checks;
 use super::{Editor, Patch};
 use crate::error::{EditError, Result};
 use crate::ir::{
@@ -26,8 +27,9 @@ impl Editor<'_> {
     }
 
     /// Applies a patch that the user has asked for, and whose nodes the target has passed already.
-    pub(crate) fn apply_conversion(&mut self, patch: Patch) -> Result<(), EditError> {
-        self.apply_checking(patch, false).map(drop)
+    /// Its types are checked only if the node that it replaces `was_valid`.
+    pub(crate) fn apply_conversion(&mut self, patch: Patch, was_valid: bool) -> Result<(), EditError> {
+        self.apply_checking(patch, if was_valid { Checks::Types } else { Checks::Structure }).map(drop)
     }
 
     pub(crate) fn inline_functions(&mut self) -> Result<()> {

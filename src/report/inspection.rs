@@ -10,9 +10,11 @@ use super::table::Table;
 use super::{Snapshot, ValueSummary};
 use crate::analysis::multiplications::{self, multiplications};
 use crate::analysis::sizes::Sizes;
-use crate::convert;
+use crate::files::Meter;
 use crate::ir::{Graph, Model, Type, Value};
+use crate::options::RewriteOptions;
 use crate::units::{count, size};
+use crate::{convert, passes};
 
 /// The rows that a list in the text shows.
 const SHOWN: usize = 10;
@@ -25,7 +27,7 @@ pub struct Inspection {
     pub ir_version: i64,
     /// The version of each imported domain. The default domain is `ai.onnx`.
     pub opsets: BTreeMap<String, i64>,
-    /// How far down the model converts as it is. `None` if its own opset cannot be converted.
+    /// How far down the model converts. `None` if its own opset cannot be converted.
     pub lowest_opset: Option<LowestOpset>,
     /// The inputs.
     pub inputs: Vec<ValueSummary>,
@@ -41,16 +43,32 @@ pub struct Inspection {
     pub figures: Snapshot,
 }
 
-/// The lowest value that [`RewriteOptions::opset`](crate::RewriteOptions::opset) can have for a model.
+/// The lowest value that [`RewriteOptions::opset`] can have for a model.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct LowestOpset {
-    /// The opset. Fixed shapes, and what a rewrite simplifies, may allow a lower one.
+    /// The opset. Fixed shapes may allow a lower one.
     pub opset: i64,
     /// An operator that does not convert to the opset below.
     pub held_by: Option<String>,
     /// The lowest opset for which no operator is expanded.
     pub without_expansions: i64,
+}
+
+impl LowestOpset {
+    fn of(mut model: Model) -> Option<Self> {
+        let mut lowest = convert::lowest_opset(&mut model)?;
+        // A rewrite simplifies first, which may remove what holds the opset.
+        if lowest.held_by.is_some() {
+            let options =
+                RewriteOptions { passes: Some(vec!["fold".into(), "clean".into()]), ..Default::default() };
+            if passes::run(&mut model, &options, &Meter::default()).is_ok() {
+                lowest = convert::lowest_opset(&mut model)?;
+            }
+        }
+        let held_by = lowest.held_by.map(|operator| operator.to_string());
+        Some(LowestOpset { opset: lowest.opset, held_by, without_expansions: lowest.without_expansions })
+    }
 }
 
 impl Model {
@@ -76,13 +94,8 @@ impl Model {
         let plain = if self.functions().is_empty() { None } else { convert::inlined(self.clone()) };
         let plain = plain.unwrap_or_else(|| self.clone());
         let multiplications = multiplications(plain.main(), &Sizes::typical(&plain));
-        let lowest_opset = convert::lowest_opset(plain).map(|lowest| LowestOpset {
-            opset: lowest.opset,
-            held_by: lowest.held_by.map(|operator| operator.to_string()),
-            without_expansions: lowest.without_expansions,
-        });
         Inspection {
-            lowest_opset,
+            lowest_opset: LowestOpset::of(plain),
             multiplications,
             ir_version: self.header.ir_version,
             opsets: self

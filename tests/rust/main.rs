@@ -2,6 +2,7 @@
 
 mod builder;
 mod command;
+mod convert;
 mod devices;
 mod files;
 mod filetests;

@@ -18,6 +18,7 @@ pub(super) const ALL: &[Expansion] = &[
     one(&[Op::GatherND], "`Gather` from the input with its indexed axes merged", gather_slices),
     one(&[Op::OneHot], "`Where` the index equals the position", one_hot),
     one(&[Op::Range], "`NonZero` of ones, scaled and shifted", range),
+    one(&[Op::ScatterND], "`Gather` from the input and the updates, for constant indices", scatter_slices),
     one(&[Op::Size], "`ReduceProd(Shape(x))`", size),
     one(&[Op::TensorScatter], "`ScatterElements`", tensor_scatter),
     one(&[Op::Trilu], "`Where(column - row >= k, x, 0)`, or `<=`", triangle),
@@ -121,6 +122,34 @@ fn range<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
     let count = relu(steps.op(Op::Ceil).output()).cast(Int64).view([1]);
     let positions = count.filled(Bool, 1.0).op(Op::NonZero).output().squeeze(&[0]);
     Ok(positions.cast_like(start) * delta + start)
+}
+
+/// The updates are laid after the input's slices, and each slice of the result picks its place there.
+fn scatter_slices<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
+    const MOST_SLICES: i64 = 1 << 22;
+    require(it.string("reduction", "none") == "none", Obstacle::Feature("it has a reduction"))?;
+    let [x, indices, updates] = it.operands()?;
+    let coordinates = indices.facts.constant().and_then(Tensor::ints).ok_or(Obstacle::Computed("indices"))?;
+    let depth = indices.fixed_size(indices.rank()?.saturating_sub(1))? as usize;
+    require((1..=x.rank()?).contains(&depth), Obstacle::malformed())?;
+    let sizes = (0..depth).map(|axis| x.fixed_size(axis)).collect::<Outcome<Vec<i64>>>()?;
+    let count = sizes.iter().fold(1, |count: i64, &size| count.saturating_mul(size));
+    require(count <= MOST_SLICES, Obstacle::Unsuited)?;
+
+    let mut sources = Vec::from_iter(0..count);
+    for (update, tuple) in (count..).zip(coordinates.chunks(depth)) {
+        let mut place = 0;
+        for (&coordinate, &size) in tuple.iter().zip(&sizes) {
+            require((-size..size).contains(&coordinate), Obstacle::malformed())?;
+            place = place * size + coordinate.rem_euclid(size);
+        }
+        sources[place as usize] = update;
+    }
+    let slice = x.sizes(depth..x.rank()?);
+    let as_list = |x: Term<'b>, count| x.reshape([it.builder.size(count)].into_iter().chain(slice.clone()));
+    let table =
+        it.builder.concat([as_list(x, count), as_list(updates, (coordinates.len() / depth) as i64)], 0);
+    Ok(table.gather(it.builder.ints(sources), 0).reshape(x.sizes(0..x.rank()?)))
 }
 
 fn size<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {

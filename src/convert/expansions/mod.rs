@@ -3,6 +3,7 @@
 mod activations;
 mod arithmetic;
 mod attention;
+pub(super) mod experimental;
 mod indexing;
 mod layout;
 mod logic;

@@ -111,12 +111,18 @@ fn clip(it: &mut Operation, change: Change) -> Outcome<()> {
             && let Some(limit) = it.attributes.float(name)
         {
             it.attributes.remove(name);
-            it.set_input(slot, x.number(limit.into()));
+            it.set_input(slot, it.builder.input_beside(x, limit));
         } else if change.falls_below(11)
             && let Some(limit) = it.take_input(slot)
         {
             it.attributes.set(name, as_attribute(limit, name)?);
         }
+    }
+    // Where the limits cross the upper one wins, but as attributes they must not cross.
+    if let Some((low, high)) = it.attributes.float("min").zip(it.attributes.float("max"))
+        && low > high
+    {
+        it.attributes.set("min", high);
     }
     Ok(())
 }
@@ -305,7 +311,9 @@ fn pad(it: &mut Operation, change: Change) -> Outcome<()> {
         && let Some(value) = it.attributes.float("value")
     {
         it.attributes.remove("value");
-        it.set_input(2, x.number(value.into()));
+        if value != 0.0 {
+            it.set_input(2, it.builder.input_beside(x, value));
+        }
     } else if change.falls_below(11) {
         let is_unused = matches!(Pad::read(&it.call()), Some(Pad { fill: Fill::Zero | Fill::Input(_), .. }));
         if let Some(value) = it.take_input(2)

@@ -4,6 +4,7 @@
 //! is new. `meanings` has the rest. Whatever is left over that the version lacks, the target refuses.
 
 pub(super) mod control;
+pub(super) mod legacy;
 mod meanings;
 pub(super) mod resize;
 
