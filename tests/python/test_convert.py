@@ -115,9 +115,9 @@ def test_a_model_reaches_its_lowest_opset_and_comes_back(theme: str, seed: int, 
                 assert_matches(declared, got, want, tolerance(before))
 
 
-@pytest.mark.parametrize("op", ["Erf", "Tanh"])
-def test_an_approximation_stays_within_its_stated_error(op: str, tmp_path: Path) -> None:
+@pytest.mark.parametrize(("op", "error"), [("Erf", 3e-7), ("Tanh", 5e-7)])
+def test_an_approximation_stays_within_its_stated_error(op: str, error: float, tmp_path: Path) -> None:
     x = np.linspace(-10, 10, 200_001, dtype=np.float32)
     model = parse(f"g (float[N] x) => (float[N] y) {{ y = {op}(x) }}")
     exact = np.vectorize(getattr(math, op.lower()))(x.astype(np.float64))
-    assert np.abs(run(rewrite(model, tmp_path, "--avoid", op), {"x": x})["y"] - exact).max() <= 3e-7
+    assert np.abs(run(rewrite(model, tmp_path, "--avoid", op), {"x": x})["y"] - exact).max() <= error

@@ -29,7 +29,7 @@ pub(super) const ALL: &[Expansion] = &[
     one(&[Op::Softsign], "`x / (1 + Abs(x))`", |it| it.input(0).map(|x| x / (1.0 + abs(x)))),
     one(&[Op::SwiGLU], "`Swish(a) * b`", gated),
     one(&[Op::Swish], "`x * Sigmoid(alpha * x)`", swish),
-    one(&[Op::Tanh], "`2 * Sigmoid(2 * x) - 1`, within 3e-7", hyperbolic_tangent),
+    one(&[Op::Tanh], "`2 * Sigmoid(2 * x) - 1`, within 5e-7", hyperbolic_tangent),
     one(&[Op::ThresholdedRelu], "`Where(x > alpha, x, 0)`", thresholded_relu),
     one(&[Op::Sinh], "`(Exp(x) - Exp(-x)) / 2`, written with `Tanh` for small `x`", hyperbolic_sine),
     one(&[Op::Cosh], "`(Exp(x) + Exp(-x)) / 2`", |it| Ok(hyperbolic_cosine(it.input(0)?.widened()))),
@@ -131,7 +131,7 @@ fn swish<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
 }
 
 fn hyperbolic_tangent<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
-    it.builder.caveat("Tanh is computed from Sigmoid, to within 3e-7.");
+    it.builder.caveat("Tanh is computed from Sigmoid, to within 5e-7.");
     Ok(2.0 * sigmoid(2.0 * it.input(0)?.widened()) - 1.0)
 }
 

@@ -60,6 +60,7 @@ fn move_blocks<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
 }
 
 fn expand_by_tile<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
+    require(it.builder.target.has(Op::Tile), Obstacle::Unsuited)?;
     let (x, whole) = (it.input(0)?, it.results[0].ty.shape().ok_or(Obstacle::UnknownRank)?);
     let x = x.unsqueeze(&Vec::from_iter(0..whole.len() as i64 - x.rank()? as i64));
     let repeats = |(own, whole): (&Dim, &Dim)| match whole.known() {
