@@ -17,7 +17,10 @@ from stopwatch import fastest
 import onnx
 
 OPTIONS = ["", "--opset 11", "--opset 23", "--avoid LayerNormalization,Erf,Softmax,Split"]
-PEER = "import onnx, sys; onnx.save(onnx.version_converter.convert_version(onnx.load(sys.argv[1]), 23), sys.argv[2])"
+PEER = """
+import onnx, sys
+onnx.save(onnx.version_converter.convert_version(onnx.load(sys.argv[1]), 23), sys.argv[2])
+"""
 
 # `$` stands for the layer's number, and `@` for that of the layer before.
 LAYER = """
@@ -78,7 +81,12 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     arguments = parser.parse_args()
 
-    headings = ["Model", "No conversion", *(f"`{options}`" for options in OPTIONS[1:]), "`version_converter` to 23"]
+    headings = [
+        "Model",
+        "No conversion",
+        *(f"`{options}`" for options in OPTIONS[1:]),
+        "`version_converter` to 23",
+    ]
     print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
     with tempfile.TemporaryDirectory() as scratch:
         models, out = {str(path): path for path in arguments.models}, Path(scratch, "out.onnx")

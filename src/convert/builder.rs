@@ -144,6 +144,8 @@ impl Builder {
         if !lacks_only_a_kernel && let Some(constants) = self.computed(operation) {
             return Ok(constants);
         }
+        // Formulas rely on valid operands.
+        ops::infer(&operation.call()).map_err(Obstacle::Refused)?;
         let workarounds = workarounds::of(operation.op).filter(|_| self.target.has(operation.op));
         for way in workarounds.chain(expansions::of(operation.op)) {
             match self.follow(way, operation) {

@@ -8,7 +8,7 @@ use super::node::{self, Edit};
 use super::obstacle::{Obstacle, Outcome};
 use crate::edit::Editor;
 use crate::error::Result;
-use crate::ir::{Model, NodeId, OLDEST_OPSET, Toolchain};
+use crate::ir::{Model, NodeId, OLDEST_OPSET, Text, Toolchain};
 
 /// What a conversion did.
 #[derive(Default)]
@@ -20,6 +20,7 @@ pub(crate) struct Report {
 
 pub(crate) struct Change {
     pub node: String,
+    pub operator: Text,
     pub is_expansion: bool,
 }
 
@@ -79,8 +80,11 @@ fn convert_node(
     if matches!(conversion.edit, Edit::None) {
         return Ok(None);
     }
-    let change =
-        Change { node: node.to_string(), is_expansion: !matches!(conversion.edit, Edit::Respell(_)) };
+    let change = Change {
+        node: node.to_string(),
+        operator: node.op_type(),
+        is_expansion: !matches!(conversion.edit, Edit::Respell(_)),
+    };
     match conversion.edit {
         Edit::Respell(patch) | Edit::Expand(patch) => {
             editor

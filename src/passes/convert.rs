@@ -1,5 +1,7 @@
 //! The `convert` pass: takes the model to the opset that was asked for, and expands what the toolchain lacks.
 
+use std::collections::BTreeMap;
+
 use super::context::Context;
 use super::pass::{PassInfo, Phase};
 use crate::convert;
@@ -32,9 +34,21 @@ fn lower(editor: &mut Editor, cx: &mut Context) -> Result<()> {
 }
 
 fn run(editor: &mut Editor, cx: &mut Context, toolchain: Toolchain) -> Result<()> {
+    let from = editor.model().main().opset();
     let report = convert::convert(editor, toolchain)?;
+    let mut expanded: BTreeMap<String, usize> = BTreeMap::new();
     for change in report.changes {
+        if change.is_expansion && change.operator != "Constant" {
+            *expanded.entry(change.operator.to_string()).or_default() += 1;
+        }
         cx.log.made(if change.is_expansion { "expand" } else { "respell" }, change.node);
+    }
+    if let Some(to) = toolchain.opset.filter(|&to| to != from && from > 0) {
+        cx.log.notes.push(format!("Converted from opset {from} to {to}."));
+    }
+    if !expanded.is_empty() {
+        let kinds: Vec<String> = expanded.iter().map(|(name, count)| format!("{count} {name}")).collect();
+        cx.log.notes.push(format!("Expanded {}.", kinds.join(", ")));
     }
     cx.log.notes.extend(report.notes);
     Ok(())

@@ -2,6 +2,7 @@
 
 use super::context::{Context, Log};
 use super::pass::{PassInfo, Phase};
+use super::rules::{Action, Rule};
 use super::{PASSES, rules};
 use crate::analysis::guardedness::Hidden;
 use crate::edit::Editor;
@@ -30,14 +31,14 @@ pub(super) fn run_phases(model: &mut Model, cx: &mut Context, first: Phase) -> R
     for phase in Phase::ALL.into_iter().filter(|&phase| phase >= first) {
         let made_before = cx.log.made_count();
         match phase {
-            Phase::Simplify => simplify(model, cx),
+            Phase::Simplify => simplify(model, cx, phase),
             Phase::Annotate if chosen(cx.options).any(|pass| pass.step(phase).is_some()) => {
                 Editor::keeping_values(model).strictly(false, |editor| run_steps(editor, cx, phase))?;
             }
             _ => run_steps(&mut Editor::keeping_values(model), cx, phase)?,
         }
         if phase.is_simplified() && cx.log.made_count() > made_before {
-            simplify(model, cx);
+            simplify(model, cx, phase);
         }
         verify(model, phase)?;
     }
@@ -59,20 +60,28 @@ fn run_steps(editor: &mut Editor, cx: &mut Context, phase: Phase) -> Result<()> 
 ///
 /// Only the result shows which subgraphs are left that cannot run, and which disputed sizes came out of them. If
 /// there are any, the work is done again, and the sizes that lead to them stay hidden.
-fn simplify(model: &mut Model, cx: &mut Context) {
+fn simplify(model: &mut Model, cx: &mut Context, phase: Phase) {
     let options = cx.options;
     let rules = chosen(options).flat_map(|pass| pass.rule_list().map(|rule| (pass.name, rule)));
     let rules: Vec<_> = rules.filter(|(pass, rule)| options.runs_rule(pass, rule.name)).collect();
     if rules.is_empty() {
         return;
     }
+    // Each expansion brings its own constants. Merging them first saves a sweep of all the rules.
+    let merges = |(_, rule): &(_, &Rule)| phase == Phase::Convert && matches!(rule.action, Action::Graph(_));
+    let first: Vec<_> = rules.iter().copied().filter(merges).collect();
     let has_subgraphs = model.all_nodes().any(ir::Node::has_subgraphs);
     let start = has_subgraphs.then(|| (model.clone(), cx.log.clone()));
     let mut hidden = Hidden::for_disputes(model);
     loop {
         let mut editor = Editor::keeping_values(model);
         editor.guard(hidden.clone());
-        editor.strictly(true, |editor| rules::run(editor, &rules, cx));
+        editor.strictly(true, |editor| {
+            if !first.is_empty() {
+                rules::run(editor, &first, cx);
+            }
+            rules::run(editor, &rules, cx);
+        });
         match &start {
             Some(start) if hidden.add_revealed(&start.0, model) => (*model, cx.log) = start.clone(),
             _ => break,

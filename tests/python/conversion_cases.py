@@ -1,4 +1,4 @@
-"""Seeded generators of the nodes that have an expansion, and that `operator_cases` leaves out or keeps plain."""
+"""Seeded generators of nodes with an expansion, which `operator_cases` leaves out."""
 
 import numpy as np
 from operator_cases import FLOATS, NUMBERS, Case, Draw, longs
@@ -143,7 +143,9 @@ def contracting(d: Draw) -> Case:
     return d.pick(
         [
             *[Case("Einsum", factors, {"equation": equation}, data=3)] * 4,
-            Case(d.pick("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss"), [scores, classes, weights], loss),
+            Case(
+                d.pick("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss"), [scores, classes, weights], loss
+            ),
             Case("EyeLike", [d.array(d.ints(2, 1, 4))], {"k": d.int(-2, 2)}),
             Case("ConstantOfShape", [longs(d.shape(1))]),
             Case("Range", [longs(d.int(-9, 9)), longs(d.int(-9, 9)), longs(d.pick([-3, 1, 2]))], data=3),

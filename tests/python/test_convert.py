@@ -111,7 +111,9 @@ def test_a_model_reaches_its_lowest_opset_and_comes_back(theme: str, seed: int, 
     for after in filter(None, [down, up, expanded]):
         loaded = session(after)
         for feeds, expected in valid_runs(before, all_feeds):
-            for declared, got, want in zip(after.graph.output, loaded.run(None, feeds), expected, strict=True):
+            for declared, got, want in zip(
+                after.graph.output, loaded.run(None, feeds), expected, strict=True
+            ):
                 assert_matches(declared, got, want, tolerance(before))
 
 

@@ -41,6 +41,13 @@ def test_bytes_a_path_and_the_command_give_the_same_bytes(source, tmp_path):
     assert onnxprep.rewrite(str(source), dims={"N": np.int64(2)}, keep=["h"]) == expected
 
 
+def test_an_opset_and_avoided_operators(source):
+    result = onnxprep.rewrite(parse(GRAPH), standard=True, opset=11, avoid=["Neg", "Relu"])
+    assert (result.opset_import[0].version, result.ir_version) == (11, 6)
+    assert [node.op_type for node in result.graph.node] == ["Mul", "Max"]
+    assert onnxprep.inspect(source)["lowest_opset"]["opset"] == 7
+
+
 def test_a_budget_shrinks_the_plan():
     model = ROOT / "models/tile.onnx"
     plan = onnxprep.plan(onnxprep.rewrite(model, memory_budget="300KiB"))

@@ -35,9 +35,10 @@ fn a_wrong_request_is_answered_with_a_right_one() {
 }
 
 #[test]
-fn an_approximation_states_its_error() {
+fn the_summary_says_what_was_expanded_and_with_what_error() {
     let model = parse(18, "g (float[2] x) => (float[2] y) { y = Erf(x) }");
-    let (_, summary) = model.rewrite(&options(None, &["erf"])).unwrap();
+    let (_, summary) = model.rewrite(&options(Some(13), &["erf"])).unwrap();
+    assert!(summary.to_string().contains("Converted from opset 18 to 13.\nExpanded 1 Erf.\n"));
     assert!(summary.to_string().contains("Erf is approximated, to within 3e-7."));
 }
 
