@@ -30,7 +30,8 @@ ENCODER = """g (float[b,n,8] tokens, float[1,16,8] table, bool[b,1,1,n] seen) =>
     y = LayerNormalization(sum, gain, gain)
 }"""
 
-DECODER = """g (float[b,4,n,4] q, float[b,2,n,4] k, float[b,2,p,4] past, float[b,1,n,2] angles, bool[b,1,n,t] seen)
+DECODER = """g
+(float[b,4,n,4] q, float[b,2,n,4] k, float[b,2,p,4] past, float[b,1,n,2] angles, bool[b,1,n,t] seen)
 => (float[b,4,n,4] y, float[b,2,t,4] present)
 <int64[1] axis = {2}, int64[5] times = {1, 1, 2, 1, 1}, int64[4] heads = {0, 4, -1, 4},
  float zero = {0}, float hidden = {HIDDEN}, float scale = {0.5}> {

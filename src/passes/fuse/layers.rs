@@ -79,7 +79,9 @@ impl<'m> Layer<'m> {
             (Op::BatchNormalization | Op::InstanceNormalization, &[count]) => {
                 (None, vector_side(count, rank?.checked_sub(2)?, rank?))
             }
-            (Op::LayerNormalization, &[count]) if node.outputs().flatten().count() == 1 => {
+            (Op::LayerNormalization | Op::RMSNormalization, &[count])
+                if node.outputs().flatten().count() == 1 =>
+            {
                 (None, vector_side(count, 0, rank.unwrap_or(1)))
             }
             _ => return None,
@@ -181,6 +183,9 @@ fn affine_after(site: &Site) -> Option<Patch> {
     let channels = layer.output.channels;
     let affine =
         site.need(Affine::of(site.node, slot, channels), "it is no fixed scale and shift for each channel")?;
+    if layer.node.op() == Op::RMSNormalization && affine.shift.is_some() {
+        return None;
+    }
     // A first bias costs a MatMul a node, unless the two can become a Gemm.
     let is_bare = layer.node.op() == Op::MatMul && bias.is_none();
     if is_bare && affine.shift.is_some() && (affine.scale.is_none() || channels.rank != 2) {

@@ -2,13 +2,14 @@
 
 use std::sync::LazyLock;
 
+use crate::analysis::filled::is_filled_with;
 use crate::edit::{Patch, Wire};
 use crate::ir::{Attributes, Dim, ElementType, Node, Op, Value};
 use crate::ops::forms::{Form, Reduce, Softmax};
 use crate::ops::numbers::tensor_of;
 use crate::passes::rules::formulas::{DEVIATION, EPSILON, MEAN, VARIANCE, X, deviation, safe_variance};
 use crate::passes::rules::moves::is_reshaping;
-use crate::passes::rules::neighbours::{feeder, followed_by, other_operand};
+use crate::passes::rules::neighbours::{fed_by, feeder, followed_by, other_operand};
 use crate::passes::rules::pattern::{
     Capture, Pattern, binary, exp, log, reciprocal, reduce_max, reduce_sum, sqrt,
 };
@@ -19,6 +20,11 @@ pub(super) const RULES: &[Rule] = &[
         name: "layer-norm",
         summary: "The formulas of `LayerNormalization` and `RMSNormalization` become those operators",
         action: Action::Rounds(&[Op::Div, Op::Mul], layer_norm),
+    },
+    Rule {
+        name: "norm-casts",
+        summary: "An `RMSNormalization` without a scale needs no `Cast`s to single precision and back",
+        action: Action::Rounds(&[Op::Cast], norm_casts),
     },
     Rule {
         name: "norm-division",
@@ -116,6 +122,25 @@ fn ones(patch: &mut Patch, element: ElementType, shape: &[Dim]) -> Option<Wire> 
     let dims: Vec<u64> = shape.iter().map(Dim::size).collect::<Option<_>>()?;
     let count = Dim::product(shape).size().filter(|&count| count <= MOST_ONES)?;
     Some(patch.add_constant(tensor_of(element, &dims, &vec![1.0; count as usize])?))
+}
+
+/// The operator computes in single precision by itself. A weight after the `Cast` can then become its scale.
+fn norm_casts(site: &Site) -> Option<Patch> {
+    let norm = fed_by(site.node, 0, Op::RMSNormalization)?;
+    let widening = fed_by(norm, 0, Op::Cast)?;
+    let (x, scale) = (widening.input(0)?, norm.input(1)?);
+    let element =
+        x.element().filter(|element| matches!(element, ElementType::Float16 | ElementType::Bfloat16))?;
+    let computes_in_single = norm.input(0)?.element()? == ElementType::Float
+        && norm.attributes().int("stash_type").is_none_or(|code| code == ElementType::Float.code());
+    if !computes_in_single || site.node.output(0)?.element()? != element || !is_filled_with(scale, 1.0) {
+        return None;
+    }
+    let mut patch = site.fusing(&[norm, site.node])?;
+    patch.replace(widening);
+    let scale = ones(&mut patch, element, scale.shape()?)?;
+    let result = patch.rebuild(norm, [Some(x.into()), Some(scale)]);
+    site.giving(patch, result.output(0))
 }
 
 fn norm_division(site: &Site) -> Option<Patch> {

@@ -5,20 +5,21 @@ use std::sync::LazyLock;
 use super::causal::is_causal;
 use super::masks::{self, Masking};
 use super::scores::Scores;
-use super::sizes::{expand, usual_shape};
+use super::sizes::{expand, is_cut_to, usual_shape};
 use crate::analysis::filled::is_filled_with;
 use crate::edit::{Patch, Wire};
 use crate::ir::{Attributes, Dim, ElementType, Node, Op, Value};
 use crate::ops::forms::{Form, Softmax};
 use crate::ops::numbers::Precision;
 use crate::ops::{Lack, Target};
-use crate::passes::rules::pattern::{Capture, Match, Pattern, binary, cast, unary};
+use crate::passes::rules::pattern::{Capture, Match, Pattern, binary, cast, reshape, unary};
 use crate::passes::rules::{Site, neighbours::is_read_only_by};
 
 const SCORES: Capture = Capture("scores");
 const WIDENED: Capture = Capture("widened");
 const SOFTMAX: Capture = Capture("softmax");
 const WEIGHTS: Capture = Capture("weights");
+const RESHAPED: Capture = Capture("reshaped");
 const ZERO: Capture = Capture("zero");
 const VALUES: Capture = Capture("values");
 
@@ -33,8 +34,10 @@ static GUARDED_WEIGHTS: LazyLock<Pattern> = LazyLock::new(|| {
     Pattern::Node(Op::Where, vec![unary(Op::IsNaN, weights()), ZERO.into(), WEIGHTS.into()])
 });
 
-static ATTENTION: LazyLock<Pattern> =
-    LazyLock::new(|| binary(Op::MatMul, GUARDED_WEIGHTS.clone() | weights(), VALUES));
+static ATTENTION: LazyLock<Pattern> = LazyLock::new(|| {
+    let weights = GUARDED_WEIGHTS.clone() | weights();
+    binary(Op::MatMul, reshape(weights.clone()).named(RESHAPED) | weights, VALUES)
+});
 
 /// The scores of a match, if its `Softmax` is over the keys and its guard does no more than put in zeros.
 fn scores_of<'m>(found: &Match<'m>) -> Option<Scores<'m>> {
@@ -73,7 +76,10 @@ pub(super) fn nan_guard(site: &Site) -> Option<Patch> {
 
 pub(super) fn attention(site: &Site) -> Option<Patch> {
     let found = site.matches(&ATTENTION)?;
-    let scores = scores_of(&found)?;
+    let mut scores = scores_of(&found)?;
+    if let Some(reshape) = found.node(RESHAPED) {
+        scores = scores.reshaped_by(reshape)?;
+    }
     site.require(Target::of(site.node.graph()).has(Op::Attention), Lack::Operator(Op::Attention))?;
     let (product, values) = (scores.product()?, found[VALUES]);
     site.require_unquantized(product)?;
@@ -81,7 +87,7 @@ pub(super) fn attention(site: &Site) -> Option<Patch> {
     let element = scores.queries().element()?;
     site.require(values.element() == Some(element), "the queries and the values differ in type")?;
     site.require(masks::can_be_added(&scores.masks, element), "a fill is too high to hide a key")?;
-    let sizes = Sizes::of(site, product, values)?;
+    let sizes = Sizes::of(site, &scores, values)?;
     let attributes = attributes(site, &scores, found[SOFTMAX], &sizes)?;
 
     let nodes: Vec<Node> = found.nodes.iter().chain(&scores.nodes).copied().collect();
@@ -92,13 +98,16 @@ pub(super) fn attention(site: &Site) -> Option<Patch> {
         site.require(is_private, format_args!("{result} is needed elsewhere"))?;
     }
     let mut patch = site.replacing(&nodes);
-    let mut inputs = vec![scores.queries().into(), scores.emit_keys(&mut patch)?, values.into()];
+    let queries = scores.emit(&mut patch, scores.queries())?;
+    let mut inputs = vec![queries, scores.emit_keys(&mut patch)?, scores.emit(&mut patch, values)?];
     if !scores.masks.is_empty() {
-        let mask = masks::emit_additive(&mut patch, &scores.masks, element)?;
+        let mask = masks::emit_additive(&mut patch, &scores, element)?;
         inputs.push(sizes.fit_mask(site, &mut patch, mask, &scores)?);
     }
     let result = patch.add(Op::Attention, inputs, attributes);
-    site.giving(patch, result)
+    let Some(merged) = scores.merged else { return site.giving(patch, result) };
+    merged.redirect(&mut patch, site.node, result)?;
+    Some(patch)
 }
 
 fn attributes(site: &Site, scores: &Scores, softmax: Value, sizes: &Sizes) -> Option<Attributes> {
@@ -130,11 +139,16 @@ struct Sizes<'m> {
 }
 
 impl<'m> Sizes<'m> {
-    fn of(site: &Site, product: Node, values: Value<'m>) -> Option<Self> {
-        let [q, k, v] = [product.input(0)?, product.input(1)?, values].map(usual_shape);
-        let (q, k, v) = site.need(q.zip(k).zip(v).map(|((q, k), v)| (q, k, v)), "a rank is not known")?;
+    fn of(site: &Site, scores: &Scores, values: Value<'m>) -> Option<Self> {
+        let product = scores.product()?;
+        let [q, k, v] =
+            [product.input(0)?, product.input(1)?, values].map(|operand| scores.shape_of(operand));
+        let (q, k, v) = site.need(q.zip(k).zip(v).map(|((q, k), v)| (q, k, v)), "a shape is not known")?;
         let rank = q.len();
-        let has_right_ranks = matches!(rank, 3 | 4) && k.len() == rank && v.len() == rank;
+        let is_even = |product: Node| product.input(0).map(Value::rank) == product.input(1).map(Value::rank);
+        let is_usable = rank == 4 || rank == 3 && scores.merged.is_none();
+        let has_right_ranks =
+            is_usable && k.len() == rank && v.len() == rank && is_even(product) && is_even(site.node);
         site.require(has_right_ranks, "the operator takes three axes or four")?;
         site.require(q[0] == k[0] && q[0] == v[0], "the queries, keys and values may differ in batch size")?;
         let has_right_heads = rank == 3 || k[1] == v[1] && (k[1] == q[1] || k[1] == 1);
@@ -150,25 +164,39 @@ impl<'m> Sizes<'m> {
         self.scores.len() == 3
     }
 
+    /// Whether a mask that has this size on an axis of the scores is proved not to stretch them.
+    fn covers(&self, mask: Value, axis: usize, size: &Dim) -> bool {
+        let own = &self.scores[axis];
+        let is_no_larger = size.broadcast(own).as_ref() == Some(own) || size.is_at_most(own);
+        match self.scores.len() - 1 - axis {
+            _ if is_no_larger => true,
+            0 if self.has_value_per_key => true,
+            from_end @ (0 | 1) => is_cut_to(mask, from_end, own) == Some(true),
+            _ => false,
+        }
+    }
+
     /// ONNX Runtime broadcasts a mask over the batch and the heads, but not over the queries or the keys.
-    fn fit_mask(&self, site: &Site, patch: &mut Patch, mut mask: Wire, scores: &Scores) -> Option<Wire> {
+    fn fit_mask(&self, site: &Site, patch: &mut Patch, mut mask: Wire, scores: &Scores<'m>) -> Option<Wire> {
         let rank = self.scores.len();
         let (query_axis, key_axis) = (rank - 2, rank - 1);
         let (mut is_whole, mut mask_rank) = (vec![false; rank], 0);
         for step in &scores.masks {
-            let shape = usual_shape(step.operand()).filter(|shape| shape.len() <= rank);
+            let shape = scores.shape_of(step.operand()).filter(|shape| shape.len() <= rank);
             let shape = site.need(shape, "the mask may have more axes than the scores")?;
             mask_rank = mask_rank.max(shape.len());
             for (axis, size) in (rank - shape.len()..).zip(&shape) {
-                let is_same = *size == self.scores[axis];
-                let fits = is_same || *size == 1 || axis == key_axis && self.has_value_per_key;
-                site.require(fits, "the mask may be larger than the scores")?;
-                is_whole[axis] |= is_same;
+                site.require(
+                    self.covers(step.operand(), axis, size),
+                    "the mask may be larger than the scores",
+                )?;
+                is_whole[axis] |= *size == self.scores[axis];
             }
         }
         if !is_whole[query_axis] || !is_whole[key_axis] {
-            let queries = (!is_whole[query_axis]).then_some((scores.queries(), query_axis));
-            let keys = (!is_whole[key_axis]).then_some((self.values, query_axis));
+            let tokens = |operand: Value<'m>| Some((operand, operand.rank()?.checked_sub(2)?));
+            let queries = if is_whole[query_axis] { None } else { Some(tokens(scores.queries())?) };
+            let keys = if is_whole[key_axis] { None } else { Some(tokens(self.values)?) };
             mask = expand(patch, mask, &[queries, keys])?;
         }
         if self.has_one_head() && mask_rank == 3 {

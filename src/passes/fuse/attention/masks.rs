@@ -4,6 +4,7 @@
 //! values. ONNX Runtime's `Attention` takes the lowest float for minus infinity, and gives zeros there. So the mask
 //! gets the next float above in its place.
 
+use super::scores::Scores;
 use crate::analysis::filled::{filling_number, picks_elements};
 use crate::edit::{Patch, Wire};
 use crate::ir::{Attributes, ElementType, Node, Op, Value};
@@ -60,15 +61,16 @@ pub(super) fn can_be_added(masks: &[Masking], element: ElementType) -> bool {
 }
 
 /// The one mask that stands for one or more steps, and never holds the lowest float.
-pub(super) fn emit_additive(patch: &mut Patch, masks: &[Masking], element: ElementType) -> Option<Wire> {
-    let limits = Precision::of(element)?;
+pub(super) fn emit_additive(patch: &mut Patch, scores: &Scores, element: ElementType) -> Option<Wire> {
+    let (masks, limits) = (scores.masks.as_slice(), Precision::of(element)?);
     let (lowest, nearly_one) = (-limits.largest, 1.0 - limits.epsilon / 2.0);
     let scalar =
         |patch: &mut Patch, number: f64| Some(patch.add_constant(tensor_of(element, &[], &[number])?));
     let choose = |patch: &mut Patch, condition: Value, keeps_if_true: bool, kept: Wire, fill: f64| {
         let fill = scalar(patch, fill)?;
         let [yes, no] = if keeps_if_true { [kept, fill] } else { [fill, kept] };
-        Some(patch.add(Op::Where, [condition.into(), yes, no], Attributes::default()))
+        let condition = scores.emit(patch, condition)?;
+        Some(patch.add(Op::Where, [condition, yes, no], Attributes::default()))
     };
 
     let only_choice = match *masks {
@@ -84,9 +86,10 @@ pub(super) fn emit_additive(patch: &mut Patch, masks: &[Masking], element: Eleme
     let mut sum = None;
     for &mask in masks {
         sum = Some(match (mask, sum) {
-            (Masking::Added(mask), None) => mask.into(),
+            (Masking::Added(mask), None) => scores.emit(patch, mask)?,
             (Masking::Added(mask), Some(sum)) => {
-                patch.add(Op::Add, [sum, mask.into()], Attributes::default())
+                let mask = scores.emit(patch, mask)?;
+                patch.add(Op::Add, [sum, mask], Attributes::default())
             }
             (Masking::Filled { condition, keeps_if_true, fill }, _) => {
                 let kept = sum.or_else(|| scalar(patch, 0.0))?;
@@ -102,6 +105,17 @@ pub(super) fn emit_additive(patch: &mut Patch, masks: &[Masking], element: Eleme
         return sum;
     }
     let factor = scalar(patch, nearly_one)?;
+    // Each layer may slice one mask to its own cache. The layers share the product if that comes first.
+    if let [Masking::Added(mask)] = *masks
+        && scores.merged.is_none()
+        && mask.sole_reader().is_some()
+        && let Some(slice) =
+            mask.produced_by(Op::Slice).filter(|slice| slice.graph() == scores.nodes[0].graph())
+    {
+        let whole = patch.add(Op::Mul, [slice.input(0)?.into(), factor], Attributes::default());
+        let limits = slice.inputs().skip(1).map(|input| input.map(Wire::from));
+        return Some(patch.rebuild(slice, [Some(whole)].into_iter().chain(limits)).output(0));
+    }
     Some(patch.add(Op::Mul, [sum?, factor], Attributes::default()))
 }
 

@@ -15,6 +15,7 @@ mod formula;
 mod heads;
 mod lanes;
 mod masks;
+mod merged;
 mod rotary;
 mod scores;
 mod sizes;

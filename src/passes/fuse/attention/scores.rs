@@ -3,13 +3,15 @@
 use std::sync::LazyLock;
 
 use super::masks::Masking;
+use super::merged::MergedHeads;
+use super::sizes::usual_shape;
 use crate::edit::{Patch, Wire};
-use crate::ir::{Node, Op, Value};
+use crate::ir::{Dim, Node, Op, Value};
 use crate::ops::Call;
 use crate::passes::rules::pattern::{Capture, Match, Pattern, binary, number, tanh, transpose};
 
-/// Models have a padding mask, a causal one and a bias, at most.
-const MOST_MASKS: usize = 3;
+/// Models have a padding mask, a causal one, a bias and two reshapes, at most.
+const MOST_STEPS: usize = 5;
 
 const QUERIES: Capture = Capture("queries");
 const KEYS: Capture = Capture("keys");
@@ -34,27 +36,49 @@ pub(super) struct Scores<'m> {
     pub masks: Vec<Masking<'m>>,
     /// All nodes of the formula.
     pub nodes: Vec<Node<'m>>,
+    pub merged: Option<MergedHeads>,
 }
 
 impl<'m> Scores<'m> {
     /// What the reader gets in its first input.
     pub fn read_by(reader: Node<'m>) -> Option<Self> {
-        Scores::of(reader.input(0)?, reader, MOST_MASKS)
+        Scores::of(reader.input(0)?, reader, MOST_STEPS)
     }
 
-    fn of(value: Value<'m>, reader: Node<'m>, masks_left: usize) -> Option<Self> {
+    fn of(value: Value<'m>, reader: Node<'m>, steps_left: usize) -> Option<Self> {
         let node = value.producer().filter(|node| node.graph() == reader.graph())?;
         if let Some(found) = UNMASKED.at(node) {
-            return Some(Scores { nodes: found.nodes.to_vec(), masks: Vec::new(), found });
+            return Some(Scores { nodes: found.nodes.to_vec(), masks: Vec::new(), merged: None, found });
         }
-        let masks_left = masks_left.checked_sub(1)?;
+        let steps_left = steps_left.checked_sub(1)?;
+        if node.op() == Op::Reshape {
+            let mut scores = Scores::of(node.input(0)?, node, steps_left)?.reshaped_by(node)?;
+            scores.nodes.push(node);
+            return Some(scores);
+        }
         (0..node.inputs().len()).find_map(|slot| {
             let mask = Masking::of(node, slot)?;
-            let mut scores = Scores::of(node.input(slot)?, node, masks_left)?;
+            let mut scores = Scores::of(node.input(slot)?, node, steps_left)?;
             scores.masks.push(mask);
             scores.nodes.push(node);
             Some(scores)
         })
+    }
+
+    /// If the `Reshape` only merges or parts the batch and the heads, as all others before it.
+    pub fn reshaped_by(mut self, reshape: Node) -> Option<Self> {
+        let merged = MergedHeads::by(reshape)?;
+        (*self.merged.get_or_insert(merged) == merged).then_some(self)
+    }
+
+    /// The shape in which `Attention` gets an operand.
+    pub fn shape_of(&self, operand: Value) -> Option<Vec<Dim>> {
+        self.merged.map_or_else(|| usual_shape(operand), |merged| merged.parted_shape(operand))
+    }
+
+    /// The operand in that shape.
+    pub fn emit(&self, patch: &mut Patch, operand: Value) -> Option<Wire> {
+        self.merged.map_or(Some(operand.into()), |merged| merged.emit_parted(patch, operand))
     }
 
     pub fn product(&self) -> Option<Node<'m>> {
@@ -75,7 +99,12 @@ impl<'m> Scores<'m> {
         };
         let last = order.len() - 1;
         order.swap(last - 1, last);
-        Some(patch.transpose(keys.into(), &order))
+        if self.merged.is_none() || order.len() == 4 {
+            return Some(patch.transpose(keys.into(), &order));
+        }
+        let [0, tokens, features] = *order else { return None };
+        let parted = self.emit(patch, keys)?;
+        Some(patch.transpose(parted, &[0, 1, tokens + 1, features + 1]))
     }
 
     pub fn cap(&self) -> Option<f64> {

@@ -6,10 +6,13 @@
 
 use crate::edit::{Patch, Wire};
 use crate::ir::{Attributes, Contents, Dim, Facts, Model, Op, Symbol, Value};
+use crate::ops::forms::{Form, Slice};
 use crate::ops::{self, Call};
 
 /// How many `Reshape`s a size is followed back through.
 const MOST_RESHAPES: usize = 3;
+/// How many nodes a mask is followed back through to the `Slice` that cuts it.
+const MOST_STEPS: usize = 6;
 
 /// The value's shape if no axis is empty, and equal names mean equal sizes.
 pub(super) fn usual_shape(value: Value) -> Option<Vec<Dim>> {
@@ -44,6 +47,31 @@ fn reshaped_size(result: Value, axis: usize, reshapes_left: usize) -> Option<Dim
     let outputs = ops::infer(&Call::of(reshape).with_inputs([Some(&data), Some(&target)])).ok()?;
     let size = outputs.first()?.ty.shape()?.get(axis)?;
     (!size.is_unknown()).then(|| size.clone())
+}
+
+/// Whether a `Slice` cuts an axis of the value, counted from the last, to this size or less.
+///
+/// Decoders take `table[past : past + tokens]` of a stored mask. Its size depends on where the table ends.
+pub(super) fn is_cut_to(mut value: Value, from_end: usize, size: &Dim) -> Option<bool> {
+    let axis = value.rank()?.checked_sub(from_end + 1)?;
+    for _ in 0..MOST_STEPS {
+        let node = value.producer()?;
+        if node.op() != Op::Slice {
+            if !ops::is_elementwise(node.op()) {
+                return None;
+            }
+            value = node.inputs().flatten().find(|input| input.shape() == value.shape())?;
+            continue;
+        }
+        if let Some(cut) = Slice::of(node)?.axes.into_iter().find(|cut| cut.axis == axis) {
+            let [start, end] =
+                [cut.start, cut.end].map(|limit| usual_size(&limit, value.model(), MOST_RESHAPES));
+            let runs_forwards = cut.step > 0 && start.is_at_least(0) && end.is_at_least(0);
+            return Some(runs_forwards && (&end - &start).is_at_most(size));
+        }
+        value = node.input(0)?;
+    }
+    None
 }
 
 /// Expands `data`. Each axis is stretched to the size of a value's axis, or else is left as it is.
