@@ -49,6 +49,7 @@ class RewriteOptions(ShapeOptions, total=False):
     output_layouts: Mapping[str, Layout]
     reverse_channels: Names
     normalize: Mapping[str, Normalization]
+    slice: Names
     fold_limit: int | str | None
     precision: Literal["float16", "bfloat16"] | None
     samples: Arrays | Sequence[Arrays] | None
@@ -163,6 +164,7 @@ def _interface(given: Mapping[str, Any]) -> dict[str, object]:
         **{keyword: settings(keyword, _type_name) for keyword in ("input_types", "output_types")},
         "batch": _text(given.get("batch")),
         "reverse_channels": _names(given.get("reverse_channels")),
+        "slices": _names(given.get("slice")),
         "normalize": settings("normalize", _normalization),
     }
 

@@ -32,6 +32,7 @@ pub struct Interface {
     output_layouts: Vec<(String, String)>,
     reverse_channels: Vec<String>,
     normalize: Vec<(String, String)>,
+    slices: Vec<String>,
 }
 
 #[derive(FromPyObject)]
@@ -92,6 +93,7 @@ impl Interface {
         options.output_layouts = parsed(self.output_layouts)?;
         options.reverse_channels = self.reverse_channels;
         options.normalize = parsed(self.normalize)?;
+        options.slices = self.slices;
         Ok(options)
     }
 }

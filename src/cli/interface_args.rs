@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use crate::options::OutputSlice;
 use crate::{Batch, ElementType, InterfaceOptions, Layout, Normalization};
 
 /// What one use of an option gives. Under its own name, clap does not take it for a list of values.
@@ -35,6 +36,9 @@ pub struct InterfaceArgs {
     /// model's order. Repeatable
     #[arg(long, value_name = "NAME=MEAN/DEVIATION", value_parser = named::<Normalization>)]
     normalize: Vec<Settings<Normalization>>,
+    /// Make an output this part of itself, in NumPy's syntax. Work that only the rest needed goes. Repeatable
+    #[arg(long, value_name = "'NAME[:,-1:]'", value_parser = slice)]
+    slice: Vec<String>,
 }
 
 impl InterfaceArgs {
@@ -48,8 +52,13 @@ impl InterfaceArgs {
             output_layouts: self.output_layout.concat(),
             reverse_channels: self.reverse_channels.clone(),
             normalize: self.normalize.concat(),
+            slices: self.slice.clone(),
         }
     }
+}
+
+fn slice(text: &str) -> Result<String, String> {
+    text.parse::<OutputSlice>().map(|_| text.to_owned())
 }
 
 /// Reads `NAME=VALUE`, or several with commas between. A name may hold an equals sign or a comma itself.

@@ -26,6 +26,8 @@ pub struct InterfaceOptions {
     pub reverse_channels: Vec<String>,
     /// Inputs that the model is to normalize itself.
     pub normalize: Vec<(String, Normalization)>,
+    /// Outputs that are to be a part of themselves, in NumPy's syntax: `logits[:, -1:]`.
+    pub slices: Vec<String>,
 }
 
 impl InterfaceOptions {

@@ -2,6 +2,7 @@
 
 mod input_shape;
 mod interface;
+mod output_slice;
 mod precision;
 mod weights;
 
@@ -10,6 +11,7 @@ use std::str::FromStr;
 
 pub(crate) use input_shape::{InputShape, Size};
 pub use interface::{Batch, InterfaceOptions, Layout, Normalization};
+pub(crate) use output_slice::{Index, OutputSlice};
 pub use precision::Precision;
 pub use weights::WeightType;
 

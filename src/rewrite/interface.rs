@@ -48,9 +48,10 @@ impl Model {
         Ok(Changes { notes, departs_from_file })
     }
 
-    /// Gives the inputs and outputs the types, layouts and names that the caller wants.
+    /// Gives the inputs and outputs the parts, types, layouts and names that the caller wants.
     pub(super) fn suit_caller(&mut self, options: &InterfaceOptions, changes: &mut Changes) -> Result<()> {
-        let mut notes = self.convert_interface(options)?;
+        let mut notes = self.slice_outputs(&options.slices)?;
+        notes.extend(self.convert_interface(options)?);
         notes.extend(self.rename(&options.renames)?);
         options.batch.iter().try_for_each(|batch| self.require_free_name(batch))?;
         changes.departs_from_file |= !notes.is_empty() || options.batch.is_some();

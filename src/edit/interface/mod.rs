@@ -10,6 +10,7 @@ mod relations;
 mod rename;
 mod resize;
 mod shapes;
+mod slice;
 
 use super::commit::declare;
 use super::infer_types;

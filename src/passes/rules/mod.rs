@@ -8,7 +8,7 @@ mod site;
 mod worklist;
 
 pub(super) use site::Site;
-pub(super) use worklist::run;
+pub(super) use worklist::{apply, run};
 
 use super::context::Log;
 use crate::edit::{Editor, Patch};

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Action, Edited, Rule, Site, formulas};
-use crate::edit::{Editor, Patch};
+use crate::edit::{Applied, Editor, Patch};
 use crate::ir::{GraphId, Node, NodeId, Op};
 use crate::options::RewriteOptions;
 use crate::passes::band_order;
@@ -37,6 +37,17 @@ pub(crate) fn run(editor: &mut Editor, rules: &[PassRule], cx: &mut Context) {
     if worklist.fuel == 0 {
         log.notes.push("Simplifying stopped early, because some rules kept undoing each other.".into());
     }
+}
+
+/// Applies a rule's patch, unless it takes apart what runtimes or a tiled model need. An error is the reason.
+pub(crate) fn apply(editor: &mut Editor, patch: Patch) -> Result<Applied, String> {
+    if let Some(last) = formulas::broken_by(&patch, editor.model()) {
+        return Err(format!("{last} ends a formula that runtimes fuse"));
+    }
+    if patch.replaced().iter().any(|&node| band_order::protects(editor.model().node(node))) {
+        return Err("it would take the order out of the bands of a tiled model".to_owned());
+    }
+    editor.apply(patch).map_err(|error| error.to_string())
 }
 
 struct Worklist<'a, 'm> {
@@ -133,13 +144,7 @@ impl Worklist<'_, '_> {
         if matches!(rule.action, Action::Rounds(..)) {
             patch.change_rounding();
         }
-        if let Some(last) = formulas::broken_by(&patch, self.editor.model()) {
-            return Err(format!("{last} ends a formula that runtimes fuse"));
-        }
-        if patch.replaced().iter().any(|&node| band_order::protects(self.editor.model().node(node))) {
-            return Err("it would take the order out of the bands of a tiled model".to_owned());
-        }
-        self.editor.apply(patch).map(|applied| applied.order).map_err(|error| error.to_string())
+        apply(self.editor, patch).map(|applied| applied.order)
     }
 
     fn enter(&mut self, pass: &'static str) {

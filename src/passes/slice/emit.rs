@@ -25,17 +25,19 @@ struct Emitter {
     cuts: FxHashMap<(ValueId, usize, Rows), Wire>,
 }
 
-pub(super) fn patch(region: &Region) -> Option<Patch> {
+/// The patch, and what takes the place of each of the region's ends.
+pub(super) fn patch(region: &Region) -> Option<(Patch, Vec<Wire>)> {
     let patch = Patch::new(region.source.graph());
     let mut emitter = Emitter { patch, parts: FxHashMap::default(), cuts: FxHashMap::default() };
     region.steps.iter().try_for_each(|step| emitter.step(step))?;
     let part = emitter.exactly(region.source, &region.wanted)?;
-    let mut patch = emitter.patch;
+    let (mut patch, mut results) = (emitter.patch, Vec::new());
     for &end in &region.ends {
         let result = wanted::take(&mut patch, end, part, &region.wanted)?;
         patch.redirect(end.output(0)?, result);
+        results.push(result);
     }
-    Some(patch)
+    Some((patch, results))
 }
 
 impl Emitter {

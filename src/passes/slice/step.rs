@@ -163,6 +163,9 @@ fn with_open_halo<'m>(node: Node<'m>, wanted: &Demand) -> Option<Step<'m>> {
     }
     let rows = if is_first { Rows::First(read) } else { Rows::Last(read) };
     let need = Demand::plain(node.input(0)?, map[0].axis()?, rows)?;
+    if need.share() >= 1.0 {
+        return None;
+    }
     Some(Step { node, gives: wanted.clone(), needs: vec![(0, need)], change: Change::GivesExcess })
 }
 
