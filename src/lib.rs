@@ -14,6 +14,11 @@
 //! # Ok::<(), onnxprep::Error>(())
 //! ```
 //!
+//! # Features
+//!
+//! Both are on by default. `cli` is the command. `runtime` loads ONNX Runtime; without it [`Model::run`],
+//! [`Model::verify`], and a rewrite that checks or takes samples give [`Error::Runtime`].
+//!
 //! # The graph builder
 //!
 //! Read a model through [`Graph`], [`Node`] and [`Value`]. To change it, describe new nodes, edges and
@@ -49,9 +54,12 @@
 //! ```
 
 #![warn(missing_docs)]
+// Some helpers serve only one feature. A build with both finds what is really unused.
+#![cfg_attr(not(all(feature = "cli", feature = "runtime")), allow(dead_code, unused_imports))]
 
 mod analysis;
 mod check;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod convert;

@@ -6,6 +6,7 @@ mod datum;
 mod feeds;
 mod machine;
 mod npy;
+#[cfg_attr(not(feature = "runtime"), path = "no_runtime.rs")]
 mod runtime;
 mod samples;
 mod tensors;
