@@ -5,12 +5,15 @@ failure raises `onnxprep.Error` with the command's message.
 """
 
 from ._commands import inspect, plan, rewrite, run, split, verify
-from ._native import Error, __version__
+from ._native import Error, Mismatch, __version__
 from ._options import RewriteOptions, ShapeOptions
+from ._peers.onnxsim import simplify
+from ._peers.onnxslim import slim
 from ._verification import OutputDifference, Verification
 
 __all__ = [
     "Error",
+    "Mismatch",
     "OutputDifference",
     "RewriteOptions",
     "ShapeOptions",
@@ -20,6 +23,8 @@ __all__ = [
     "plan",
     "rewrite",
     "run",
+    "simplify",
+    "slim",
     "split",
     "verify",
 ]

@@ -5,6 +5,7 @@ from typing import final
 __version__: str
 
 class Error(Exception): ...
+class Mismatch(Error): ...
 
 @final
 class Summary:

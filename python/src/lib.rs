@@ -16,6 +16,8 @@ use options::{Rewriting, Shapes};
 
 pyo3::create_exception!(onnxprep, Error, PyException, "A failure, with the message that the command gives.");
 
+pyo3::create_exception!(onnxprep, Mismatch, Error, "Two models that should agree do not.");
+
 fn raise(cause: impl ToString) -> PyErr {
     Error::new_err(cause.to_string())
 }
@@ -36,9 +38,14 @@ impl Model {
         py: Python<'_>,
         work: impl FnOnce(&onnxprep::Model) -> Result<T, onnxprep::Error> + Send,
     ) -> PyResult<T> {
-        py.detach(|| work(&self.inner)).map_err(|error| match &self.path {
-            Some(path) => raise(error.in_file(path)),
-            None => raise(error),
+        py.detach(|| work(&self.inner)).map_err(|mut error| {
+            if let Some(path) = &self.path {
+                error = error.in_file(path);
+            }
+            match error {
+                onnxprep::Error::Mismatch { .. } => Mismatch::new_err(error.to_string()),
+                _ => raise(error),
+            }
         })
     }
 }
@@ -148,6 +155,7 @@ fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 #[pymodule(name = "_native")]
 fn native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("Error", module.py().get_type::<Error>())?;
+    module.add("Mismatch", module.py().get_type::<Mismatch>())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<Model>()?;
     module.add_class::<Summary>()?;

@@ -1,0 +1,1 @@
+"""The two calls that export scripts make to onnxsim and onnxslim."""
