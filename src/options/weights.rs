@@ -16,7 +16,8 @@ pub enum WeightType {
     Float16,
     /// 8 bits, with a scale for each channel.
     Int8,
-    /// 4 bits, with a scale and a zero point for each block of 32. What is no matrix of a product gets `Int8`.
+    /// 4 bits, with a scale and a zero point for each block of 32. What is no product's matrix of whole
+    /// blocks gets `Int8`.
     Int4,
 }
 

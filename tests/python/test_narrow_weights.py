@@ -75,8 +75,8 @@ def left(folder: Path) -> list[str]:
 
 
 PRODUCTS = {
-    "batched": ("(float[2,N,75] x) => (float[2,N,33] y) { y = MatMul(x, w) }", (75, 33)),
-    "vector": ("(float[75] x) => (float[33] y) { y = MatMul(x, w) }", (75, 33)),
+    "batched": ("(float[2,N,96] x) => (float[2,N,33] y) { y = MatMul(x, w) }", (96, 33)),
+    "vector": ("(float[96] x) => (float[33] y) { y = MatMul(x, w) }", (96, 33)),
     "gemm": ("(float[N,64] x, float[48] c) => (float[N,48] y) { y = Gemm<transB = 1>(x, w, c) }", (48, 64)),
     "residual": ("(float[N,64] x) => (float[N,64] y) { p = MatMul(x, w) y = Add(p, x) }", (64, 64)),
     "all of gemm": (
@@ -159,7 +159,8 @@ LAYERS = {
         (40, 32),
         0,
     ),
-    "stack": ("(float[2,5,32] x) => (float[2,5,16] y) { y = MatMul(x, w) }", (2, 32, 16), 2),
+    "stack": ("(float[2,5,32] x) => (float[2,5,20] y) { y = MatMul(x, w) }", (2, 32, 20), 2),
+    "odd length": ("(float[2,N,75] x) => (float[2,N,33] y) { y = MatMul(x, w) }", (75, 33), 1),
     "columns": ("(int64[2,3] i) => (float[64,2,3] y) { y = Gather<axis = -1>(w, i) }", (64, 16), 1),
 }
 
@@ -174,10 +175,11 @@ def test_each_channel_has_its_own_scale(tmp_path: Path, case: str, options: list
     model = model_of(graph, w=weight)
     path = rewrite(model, tmp_path, "--standard", "--weights", "int4", *options)
     checked(model, path, TOLERANCE["int8"])
-    assert ("DequantizeLinear" in operators(path)) == (not options and case != "columns")
+    assert ("DequantizeLinear" in operators(path)) == (not options and case == "odd length")
     stored = {it.name: onnx.numpy_helper.to_array(it) for it in onnx.load(path).graph.initializer}
     scales = np.abs(weight).max(tuple(set(range(weight.ndim)) - {axis}), keepdims=True) / 127
     np.testing.assert_array_equal(stored["w_int8"], np.rint(weight / scales))
+    assert stored_bytes(onnx.load(rewrite(onnx.load(path), tmp_path))) < 0.3 * weight.nbytes
 
 
 def test_each_block_is_at_least_as_close_as_with_plain_rounding(tmp_path: Path) -> None:
@@ -306,6 +308,27 @@ def test_pieces_still_run_from_the_codes(tmp_path: Path, tokens: int | str) -> N
     assert ("Loop" in fused, fused.count("MatMulNBits"), fused.count("DequantizeLinear")) == (True, 3, 0)
 
 
+def test_a_loop_widens_the_weights_of_its_own_convolutions(tmp_path: Path) -> None:
+    graph = """(float[1,4,H,W] x) => (float[1,4,H,W] y) {
+        wide = Conv<pads = [1, 1, 1, 1]>(x, up) active = Relu(wide)
+        y = Conv<pads = [1, 1, 1, 1]>(active, down) }"""
+    model = model_of(graph, up=noise(64, 4, 3, 3), down=noise(4, 64, 3, 3))
+    path = rewrite(model, tmp_path, "--standard", "--weights", "int8", "--memory-budget", "1MiB")
+    *_, body = graphs(onnx.load(path).graph)
+    assert [node.op_type for node in body.node].count("Cast") == 2
+    assert "Loop" in checked(model, path, TOLERANCE["int8"])
+
+
+def test_a_matrix_of_two_products_is_stored_once(tmp_path: Path) -> None:
+    model = model_of(
+        "(float[1,N,64] x) => (float[1,N,64] y) { h = MatMul(x, w) y = MatMul(h, w) }", w=noise(64, 64)
+    )
+    path = rewrite(model, tmp_path, "--weights", "int4", "--report", tmp_path / "report.json")
+    assert stored_bytes(onnx.load(path)) < 0.17 * stored_bytes(model)
+    assert "widens 1 of the weights in each run" in (tmp_path / "report.json").read_text()
+    assert "DequantizeLinear" in checked(model, path, TOLERANCE["int4"])
+
+
 def test_no_widened_weight_goes_to_another_device(tmp_path: Path) -> None:
     model = network(1)
     path = rewrite(
@@ -318,7 +341,7 @@ def test_no_widened_weight_goes_to_another_device(tmp_path: Path) -> None:
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs a way to limit the cores")
 def test_one_core_gives_the_same_bytes(tmp_path: Path) -> None:
-    model = model_of("(float[N,700] x) => (float[N,900] y) { y = Gemm<transB = 1>(x, w) }", w=noise(900, 700))
+    model = model_of("(float[N,704] x) => (float[N,900] y) { y = Gemm<transB = 1>(x, w) }", w=noise(900, 704))
     path = rewrite(model, tmp_path, "--weights", "int4")
     checked(model, path, TOLERANCE["int4"])
     command = [COMMAND, tmp_path / "in.onnx", tmp_path / "alone.onnx", "--weights", "int4"]

@@ -13,6 +13,7 @@
 
 use super::reads::{self, Read, Role};
 use super::refusal::Refusal;
+use super::rounding::BLOCK;
 use super::{OPSET_WITH_BLOCKS, OPSET_WITH_CHANNELS, OPSET_WITH_HALVES};
 use crate::analysis::exactness::Exactness;
 use crate::edit::Editor;
@@ -36,8 +37,8 @@ pub(super) struct Plan {
     pub home: GraphId,
     /// The type of the scales, and of what they make of the codes.
     pub wide: ElementType,
-    /// Whether `DequantizeLinear` can be written. Otherwise `Cast` and `Mul` do its work.
-    pub dequantizes: bool,
+    /// Whether products get a `DequantizeLinear`. Otherwise `Cast` and `Mul` do its work.
+    dequantizes: bool,
 }
 
 impl Plan {
@@ -77,12 +78,14 @@ impl Plan {
         }
         let is_matrix =
             reads.iter().all(|read| read.role == Role::Product && read.channel_axis == channel_axis);
-        let weight_type = if asked == WeightType::Int4 && !is_matrix { WeightType::Int8 } else { asked };
+        let has_blocks = is_matrix && tensor.dims()[1 - channel_axis].is_multiple_of(BLOCK as u64);
+        let weight_type = if asked == WeightType::Int4 && !has_blocks { WeightType::Int8 } else { asked };
 
         let is_local = reads.iter().all(|read| read.graph == first.graph);
         let home = if is_local { first.graph } else { weight.graph().id() };
         let target = Target::of(model.graph(home));
-        let dequantizes = weight_type != WeightType::Float16 && can_dequantize(&target);
+        let has_product = reads.iter().any(|read| read.role == Role::Product);
+        let dequantizes = has_product && weight_type != WeightType::Float16 && can_dequantize(&target);
         let stays_half = are_halves(&reads) && (!dequantizes || takes_scales(&target, ElementType::Float16));
         Ok(Plan {
             name: weight.name().clone(),
@@ -99,14 +102,19 @@ impl Plan {
 
     /// The opset in which the weight has its best form, if that is not any.
     pub fn opset_wanted(&self, will_be_half: bool) -> Option<i64> {
-        let is_table = self.reads.iter().all(|read| read.role == Role::Lookup);
+        let has_product = self.reads.iter().any(|read| read.role == Role::Product);
         match self.weight_type {
             WeightType::Int4 => Some(OPSET_WITH_BLOCKS),
             WeightType::Float16 => None,
-            WeightType::Int8 if is_table => None,
+            WeightType::Int8 if !has_product => None,
             WeightType::Int8 if will_be_half || are_halves(&self.reads) => Some(OPSET_WITH_HALVES),
             WeightType::Int8 => Some(OPSET_WITH_CHANNELS),
         }
+    }
+
+    /// Whether the read is a product that takes the channels as its own.
+    pub fn is_dequantized_for(&self, read: &Read) -> bool {
+        self.dequantizes && read.role == Role::Product && read.channel_axis == self.channel_axis
     }
 
     /// The channel axis of the codes.

@@ -82,18 +82,12 @@ impl Tally {
         }
         log.notes
             .push(format!("--weights {asked} is lossy: the outputs change, and --check tells how much."));
-        if self.widened_at_load > 0 {
-            let count = self.widened_at_load;
-            log.notes.push(format!(
-                "ONNX Runtime widens {count} of the weights while loading, so they save no memory."
-            ));
-        }
-        if self.widened_each_run > 0 {
-            let count = self.widened_each_run;
-            log.notes.push(format!(
-                "ONNX Runtime widens {count} of the weights in each run, which takes time. With --weights int8 \
-                 --avoid DequantizeLinear it widens all of them once, while loading."
-            ));
+        let widened = [
+            (self.widened_at_load, "while loading, so those shrink only the file"),
+            (self.widened_each_run, "in each run, since several products share them"),
+        ];
+        for (count, when) in widened.into_iter().filter(|&(count, _)| count > 0) {
+            log.notes.push(format!("ONNX Runtime widens {count} of the weights {when}."));
         }
     }
 }

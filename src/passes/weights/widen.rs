@@ -46,8 +46,8 @@ pub(super) fn store(editor: &mut Editor, plan: &Plan, rounded: &Rounded) -> Resu
         let mut writer = Writer { plan, rounded, read, node, patch, placed: &placed, added: Vec::new() };
         widening = widening.max(writer.supply());
         // Runtimes fuse no codes that two products of one graph share.
-        let is_rival = |other: &Read| other.graph == read.graph && other.role != Role::Lookup;
-        if plan.dequantizes && is_rival(read) && plan.reads[number + 1..].iter().any(is_rival) {
+        let is_rival = |other: &Read| other.graph == read.graph && plan.is_dequantized_for(other);
+        if is_rival(read) && plan.reads[number + 1..].iter().any(is_rival) {
             widening = Widening::EachRun;
         }
         let Writer { patch, added, .. } = writer;
@@ -77,10 +77,8 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn supply(&mut self) -> Widening {
         let (plan, read) = (self.plan, self.read);
-        let is_near = read.graph == plan.home;
-        let is_matrix = read.role == Role::Product && read.channel_axis == plan.channel_axis;
         // ONNX Runtime fails to load a product that it would fuse, if the codes are in a graph around it.
-        let is_fused = plan.dequantizes && is_matrix && (is_near || plan.stored_axis() == 0);
+        let is_fused = plan.is_dequantized_for(read) && (read.graph == plan.home || plan.stored_axis() == 0);
         if read.role == Role::Lookup {
             self.look_up();
             Widening::Never
@@ -90,11 +88,8 @@ impl Writer<'_> {
             products::multiply(&mut self.patch, self.node, read.slot, matrix);
             self.patch.annotate(self.node.annotations());
             Widening::Never
-        } else if plan.dequantizes && is_near {
-            self.supply_whole(Self::dequantize);
-            Widening::EachRun
         } else {
-            self.supply_whole(Self::scale);
+            self.supply_whole();
             Widening::AtLoad
         }
     }
@@ -108,35 +103,34 @@ impl Writer<'_> {
         };
         self.patch.replace(self.node);
         let codes = gather(self, Part::Codes);
-        let rows = if self.plan.weight_type == WeightType::Float16 {
-            self.cast(codes, ElementType::Float16, self.read.element)
-        } else {
-            let factors = gather(self, Part::Factors);
-            self.times(codes, factors)
-        };
+        let rows = self.widened(codes, |writer| gather(writer, Part::Factors));
         self.node.output(0).into_iter().for_each(|output| self.patch.redirect(output, rows));
     }
 
     /// The weight as `[summed, channels]`.
     fn matrix(&mut self) -> Wire {
         let order = if self.plan.stored_axis() == 0 { [1, 0] } else { [0, 1] };
-        let has_blocks = self.plan.weight_type == WeightType::Int4;
-        let mut turned = |part| {
-            let stored = self.part(part);
-            self.patch.transpose(stored, &order)
+        let turned = |writer: &mut Self, part| {
+            let stored = writer.part(part);
+            writer.patch.transpose(stored, &order)
         };
-        let codes = turned(Part::Codes);
-        if !has_blocks {
-            return self.dequantize_along(codes, 1);
-        }
-        let inputs = [codes, turned(Part::Scales), turned(Part::ZeroPoints)];
-        let blocks = Attributes::default().with("axis", 0i64).with("block_size", BLOCK as i64);
-        let matrix = self.patch.add(Op::DequantizeLinear, inputs, blocks);
+        let mut inputs = vec![turned(self, Part::Codes)];
+        let attributes = if self.plan.weight_type == WeightType::Int4 {
+            inputs.extend([Part::Scales, Part::ZeroPoints].map(|part| turned(self, part)));
+            Attributes::default().with("axis", 0i64).with("block_size", BLOCK as i64)
+        } else {
+            inputs.push(self.part(Part::Scales));
+            Attributes::default().with("axis", 1i64)
+        };
+        let matrix = self.patch.add(Op::DequantizeLinear, inputs, attributes);
         self.cast(matrix, self.plan.wide, self.read.element)
     }
 
-    fn supply_whole(&mut self, widen: fn(&mut Self) -> Wire) {
-        let mut weight = widen(self);
+    /// ONNX Runtime folds a `Cast` and a `Mul` while loading. It would run a `DequantizeLinear` each time, and
+    /// lose its faster kernels for constant weights: MobileNet then takes twice as long.
+    fn supply_whole(&mut self) {
+        let codes = self.part(Part::Codes);
+        let mut weight = self.widened(codes, |writer| writer.part(Part::Factors));
         if self.read.is_transposed {
             weight = self.patch.transpose(weight, &[1, 0]);
         }
@@ -145,29 +139,11 @@ impl Writer<'_> {
         self.patch.annotate(self.node.annotations());
     }
 
-    fn dequantize(&mut self) -> Wire {
-        let codes = self.part(Part::Codes);
-        self.dequantize_along(codes, self.plan.channel_axis)
-    }
-
-    fn dequantize_along(&mut self, codes: Wire, axis: usize) -> Wire {
-        let inputs = [codes, self.part(Part::Scales)];
-        let weight =
-            self.patch.add(Op::DequantizeLinear, inputs, Attributes::default().with("axis", axis as i64));
-        self.cast(weight, self.plan.wide, self.read.element)
-    }
-
-    /// The same without `DequantizeLinear`.
-    fn scale(&mut self) -> Wire {
-        let codes = self.part(Part::Codes);
+    fn widened(&mut self, codes: Wire, factors: impl FnOnce(&mut Self) -> Wire) -> Wire {
         if self.plan.weight_type == WeightType::Float16 {
             return self.cast(codes, ElementType::Float16, self.read.element);
         }
-        let factors = self.part(Part::Factors);
-        self.times(codes, factors)
-    }
-
-    fn times(&mut self, codes: Wire, factors: Wire) -> Wire {
+        let factors = factors(self);
         let floats = self.cast(codes, ElementType::Int8, self.plan.wide);
         let product = self.patch.add(Op::Mul, [floats, factors], Attributes::default());
         self.cast(product, self.plan.wide, self.read.element)

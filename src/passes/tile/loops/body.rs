@@ -83,6 +83,10 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
             };
             replaced[slot] = match producer {
                 Some(producer) if is_narrow_matrix(producer) => Some(self.move_matrix(producer)?.into()),
+                Some(producer) if let Some(cast) = cast_before_scaling(producer) => {
+                    let floats = self.copy_producer(cast, None)?;
+                    Some(self.copy_producer(producer, Some(floats))?.into())
+                }
                 Some(producer) => Some(self.copy_producer(producer, pieces[slot])?.into()),
                 None => pieces[slot].map(Input::Value),
             };
@@ -161,7 +165,6 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
 
 /// Whether runtimes take the node and its reader as one, which they do only within a graph.
 fn is_fused_with_its_reader(node: Node) -> bool {
-    let widens_a_weight = node.op() == Op::Cast && node.input(0).is_some_and(Value::is_weight);
     let is_fused = match node.op() {
         // A copy of a shared matrix would look unshared in the body, but have its codes outside.
         Op::DequantizeLinear
@@ -169,9 +172,21 @@ fn is_fused_with_its_reader(node: Node) -> bool {
         {
             is_fused_weight(node) || !dequantizes_weight(node)
         }
-        op => op == Op::DequantizeLinear || widens_a_weight,
+        op => op == Op::DequantizeLinear || widens_a_weight(node) || cast_before_scaling(node).is_some(),
     };
     is_fused && !node.annotations().excludes("tile")
+}
+
+fn widens_a_weight(node: Node) -> bool {
+    node.op() == Op::Cast && node.input(0).is_some_and(Value::is_weight)
+}
+
+/// The `Cast` of `Cast(codes) * scales`, given the `Mul`.
+fn cast_before_scaling(node: Node<'_>) -> Option<Node<'_>> {
+    if node.op() != Op::Mul || !node.input(1)?.is_weight() {
+        return None;
+    }
+    node.input(0)?.producer().filter(|&cast| widens_a_weight(cast))
 }
 
 fn captured(patch: &mut Patch, value: Value) -> Wire {

@@ -24,15 +24,15 @@ pub(super) struct Grids {
 }
 
 impl Grids {
-    /// Reads the matrix on all cores. `element` is the type of the scales.
+    /// Reads the matrix, whose columns are whole blocks, on all cores. `element` is the type of the scales.
     pub fn fitting(matrix: &Tensor, element: ElementType) -> io::Result<Self> {
         let (rows, columns) = (matrix.dims()[0] as usize, matrix.dims()[1] as usize);
-        let dims = [rows.div_ceil(BLOCK) as u64, columns as u64];
+        let dims = [(rows / BLOCK) as u64, columns as u64];
         let flat = [(FLAT_TILE[1] / columns).max(FLAT_TILE[0]), FLAT_TILE[1]];
         let tiles = Blocks::of_size(&dims, if matrix.is_transposed() { &SQUARE_TILE } else { &flat });
         let fit = |number| {
             let tile = tiles.get(number);
-            let covered = tile.0[0].start * BLOCK..rows.min(tile.0[0].end * BLOCK);
+            let covered = tile.0[0].start * BLOCK..tile.0[0].end * BLOCK;
             let part = matrix.part(&tile.with(0, covered))?;
             let mut fits = search::fit(&singles(&part).ok_or(io::ErrorKind::Unsupported)?, tile.0[1].len());
             fits.scales.iter_mut().for_each(|scale| *scale = storable(*scale, element));

@@ -36,12 +36,11 @@ pub(super) struct Fits {
     pub peak: f32,
 }
 
-/// `weights` are rows of this many columns.
+/// `weights` are rows of this many columns, and of whole blocks.
 pub(super) fn fit(weights: &[f32], columns: usize) -> Fits {
     let (mut scales, mut zero_points) = (Vec::new(), Vec::new());
-    for band in weights.chunks(BLOCK * columns) {
+    for band in weights.chunks_exact(BLOCK * columns) {
         for left in (0..columns).step_by(LANES) {
-            // Every grid holds 0 exactly, so filling up with zeros changes no fit.
             let (mut block, width) = ([[0.0; LANES]; BLOCK], LANES.min(columns - left));
             for (lanes, row) in block.iter_mut().zip(band.chunks_exact(columns)) {
                 match row[left..].first_chunk() {
