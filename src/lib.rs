@@ -99,7 +99,7 @@ pub use options::{
     Batch, InterfaceOptions, Layout, MemoryBudget, Normalization, Precision, RewriteOptions, ShapeOptions,
     Tiles, WeightType,
 };
-pub use passes::{Pass, PassInfo, Remark, WeightGroup, passes};
+pub use passes::{KeptNodes, Pass, PassInfo, PrecisionSummary, Remark, WeightGroup, passes};
 pub use plan::{Arena, Block, Place, Plan, Step};
 pub use report::{
     DeviceSummary, Inspection, LowestOpset, MemoryPeak, RuleCount, Snapshot, Summary, ValueSummary,

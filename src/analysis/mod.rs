@@ -10,6 +10,7 @@ pub(crate) mod items;
 pub(crate) mod liveness;
 pub(crate) mod multiplications;
 pub(crate) mod placement;
+pub(crate) mod precision;
 pub(crate) mod shapes;
 pub(crate) mod sizes;
 pub(crate) mod storage;

@@ -110,7 +110,7 @@ pub struct Args {
         help_heading = "Writing and reporting"
     )]
     external_data: WeightsGo,
-    /// Verify the result on seeded inputs before it replaces OUT. Needs ONNX Runtime
+    /// Verify the result on --samples or seeded inputs before it replaces OUT. Needs ONNX Runtime
     #[arg(long, help_heading = "Writing and reporting")]
     check: bool,
     /// Write the summary as JSON, or as a page if FILE ends in .html

@@ -170,7 +170,7 @@ pub(crate) enum Def {
 }
 
 /// One place that reads a value. It may lie in a subgraph of the value's graph: a capture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Use {
     /// This input slot of this node.
     Input(NodeId, u32),

@@ -50,10 +50,7 @@ fn verify_value(graph: Graph, value: Value) -> Result<(), String> {
         format!("{value} is not defined in {graph}")
     })?;
     value.uses().iter().try_for_each(|&site| {
-        let read = match site {
-            Use::Input(node, slot) => model.node(node).input(slot as usize),
-            Use::Output(graph, slot) => model.graph(graph).output(slot as usize),
-        };
+        let read = model.read_at(site);
         require(read == Some(value), || format!("{value} lists a use that does not read it"))
     })
 }

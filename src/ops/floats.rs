@@ -3,11 +3,12 @@
 use std::borrow::Cow;
 use std::io;
 
+use bytes::Bytes;
 use half::slice::HalfFloatSliceExt;
 use half::vec::HalfFloatVecExt;
 use half::{bf16, f16};
 
-use crate::ir::{Block, ElementType, Tensor};
+use crate::ir::{Block, ElementType, Recipe, Tensor};
 use crate::parallel;
 
 /// The elements of a tensor of 16- or 32-bit floats, exactly.
@@ -27,6 +28,88 @@ pub(crate) fn of_singles(element: ElementType, dims: &[u64], numbers: Cow<[f32]>
         ElementType::Bfloat16 => Tensor::new(dims, Vec::<bf16>::from_f32_slice(&numbers)),
         _ => None,
     }
+}
+
+/// The tensor in another type of floats. With a `limit`, no magnitude is larger.
+pub(crate) fn rounded(tensor: &Tensor, element: ElementType, limit: Option<f32>) -> Option<Tensor> {
+    let rounded = match tensor.count() {
+        0 => Tensor::from_bytes(element, tensor.dims(), Bytes::new())?,
+        _ => Tensor::from_recipe(element, tensor.dims(), vec![tensor.clone()], Rounded { element, limit })?,
+    };
+    Some(match tensor.label() {
+        Some((name, notes)) => rounded.labelled(name.clone(), notes.clone()),
+        None => rounded,
+    })
+}
+
+struct Rounded {
+    element: ElementType,
+    limit: Option<f32>,
+}
+
+impl Recipe for Rounded {
+    fn compute(&self, sources: &[Tensor], block: &Block) -> io::Result<Bytes> {
+        let part = sources[0].part(block)?;
+        let mut numbers = singles(&part).ok_or(io::ErrorKind::Unsupported)?;
+        if let Some(limit) = self.limit {
+            numbers.to_mut().iter_mut().for_each(|number| *number = number.clamp(-limit, limit));
+        }
+        let rounded = of_singles(self.element, part.dims(), numbers).ok_or(io::ErrorKind::Unsupported)?;
+        rounded.read(&Block::whole(part.dims()))
+    }
+}
+
+/// Where the finite numbers of a tensor lie.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Extent {
+    pub low: f64,
+    pub high: f64,
+    /// The smallest magnitude but zero, or infinity.
+    pub least: f64,
+}
+
+impl Extent {
+    pub fn peak(&self) -> f64 {
+        self.low.abs().max(self.high.abs())
+    }
+}
+
+/// `None` unless the tensor holds 16- or 32-bit floats that can be read.
+pub(crate) fn extent(tensor: &Tensor) -> Option<Extent> {
+    let (mut low, mut high, mut least) = (f32::INFINITY, f32::NEG_INFINITY, f32::INFINITY);
+    if tensor.count() > 0 {
+        let blocks = tensor.blocks();
+        let of_block = |number| Some(block_extent(&singles(&tensor.part(&blocks.get(number)).ok()?)?));
+        let take = |[block_low, block_high, block_least]: [f32; 3]| {
+            (low, high, least) = (low.min(block_low), high.max(block_high), least.min(block_least));
+            Ok(())
+        };
+        parallel::in_order(blocks.count(), |number| of_block(number).ok_or(()), take).ok()?;
+    }
+    if low > high {
+        (low, high) = (0.0, 0.0);
+    }
+    Some(Extent { low: low.into(), high: high.into(), least: least.into() })
+}
+
+/// Each lane has extremes of its own, and each test is a plain comparison, so that the compiler vectorizes this.
+fn block_extent(numbers: &[f32]) -> [f32; 3] {
+    const LANES: usize = 16;
+    const INFINITY: f32 = f32::INFINITY;
+    let (mut low, mut high, mut least) = ([INFINITY; LANES], [-INFINITY; LANES], [INFINITY; LANES]);
+    let (whole, rest) = numbers.as_chunks::<LANES>();
+    let padded = std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(f32::NAN));
+    for chunk in whole.iter().chain([&padded]) {
+        for lane in 0..LANES {
+            let number = if chunk[lane].abs() < INFINITY { chunk[lane] } else { f32::NAN };
+            let size = if number == 0.0 { INFINITY } else { number.abs() };
+            low[lane] = if number < low[lane] { number } else { low[lane] };
+            high[lane] = if number > high[lane] { number } else { high[lane] };
+            least[lane] = if size < least[lane] { size } else { least[lane] };
+        }
+    }
+    let smallest = |lanes: [f32; LANES]| lanes.into_iter().fold(INFINITY, f32::min);
+    [smallest(low), high.into_iter().fold(-INFINITY, f32::max), smallest(least)]
 }
 
 /// The largest magnitude in each channel, or a NaN if it has one. The floats lie as

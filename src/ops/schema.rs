@@ -23,6 +23,8 @@ pub(crate) struct Schema {
 #[derive(Debug)]
 pub(crate) struct Slot {
     pub name: &'static str,
+    /// The type variable, which slots of one type share.
+    pub variable: &'static str,
     pub is_optional: bool,
     /// Whether it stands for all further slots too.
     is_variadic: bool,
@@ -109,6 +111,7 @@ impl Slot {
         }
         Some(Slot {
             name,
+            variable,
             is_optional: text.ends_with('?'),
             is_variadic: text.contains("..."),
             allowed,

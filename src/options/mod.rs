@@ -119,7 +119,7 @@ pub struct RewriteOptions {
     pub tiles: Option<Tiles>,
     /// Records each rewrite made or refused in the summary's remarks.
     pub explain: bool,
-    /// [Verifies](crate::Model::verify) the result on seeded inputs, with ONNX Runtime.
+    /// [Verifies](crate::Model::verify) the result on `samples` or seeded inputs, with ONNX Runtime.
     pub check: bool,
     /// For `check`, as [`RunOptions::runtime_library`](crate::RunOptions::runtime_library).
     pub runtime_library: Option<PathBuf>,

@@ -3,8 +3,10 @@
 use std::fmt::Display;
 
 use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use super::PrecisionSummary;
 use super::pass::Phase;
 use super::weights::WeightGroup;
 use crate::analysis::items::Items;
@@ -12,6 +14,9 @@ use crate::error::Result;
 use crate::files::Meter;
 use crate::ir::{Model, ValueId};
 use crate::options::RewriteOptions;
+
+/// Runs a model on the user's samples, and gives the largest magnitude of each `float` that they reach.
+pub(crate) type Sampler<'s> = &'s dyn Fn(&Model) -> Result<FxHashMap<ValueId, f64>>;
 
 pub(crate) struct Context<'o> {
     pub options: &'o RewriteOptions,
@@ -23,6 +28,7 @@ pub(crate) struct Context<'o> {
     pub is_trial: bool,
     /// Counts the bytes of weights that a slow step has read.
     pub meter: Meter,
+    pub sampler: Option<Sampler<'o>>,
     pub log: Log,
 }
 
@@ -30,7 +36,7 @@ impl<'o> Context<'o> {
     pub fn new(options: &'o RewriteOptions) -> Self {
         let will_alias = options.runs("inplace") && !options.standard;
         let (meter, log) = (Meter::default(), Log::new(options.explain));
-        Context { options, will_alias, arrivals: Vec::new(), is_trial: false, meter, log }
+        Context { options, will_alias, arrivals: Vec::new(), is_trial: false, meter, sampler: None, log }
     }
 
     /// Runs the phases after `tile` on a trial copy, so that its plan is the one that the user would get.
@@ -78,6 +84,7 @@ pub(crate) struct Log {
     pub notes: Vec<String>,
     /// Where `batch` left the items in each output, which a check must know.
     pub output_items: Vec<Items>,
+    pub precision: Option<PrecisionSummary>,
     pub weights: Vec<WeightGroup>,
 }
 

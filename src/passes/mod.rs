@@ -14,6 +14,7 @@ mod pad_sum;
 mod pass;
 mod pipeline;
 mod place;
+mod precision;
 mod rules;
 mod schedule;
 mod shapes;
@@ -25,6 +26,7 @@ pub(crate) use context::Log;
 pub use context::Remark;
 pub use pass::PassInfo;
 pub(crate) use pipeline::{require_known, run};
+pub use precision::{KeptNodes, PrecisionSummary};
 pub use weights::WeightGroup;
 
 use crate::edit::Editor;
@@ -40,6 +42,7 @@ const PASSES: &[PassInfo] = &[
     batch::PASS,
     slice::PASS,
     convert::PASS,
+    precision::PASS,
     weights::PASS,
     tile::PASS,
     place::PASS,

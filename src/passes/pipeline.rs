@@ -1,6 +1,6 @@
 //! Runs the chosen passes, phase by phase.
 
-use super::context::{Context, Log};
+use super::context::{Context, Log, Sampler};
 use super::pass::{PassInfo, Phase};
 use super::rules::{Action, Rule};
 use super::{PASSES, rules};
@@ -12,11 +12,16 @@ use crate::ir::{self, Model};
 use crate::options::RewriteOptions;
 
 /// Runs the passes that the options choose.
-pub(crate) fn run(model: &mut Model, options: &RewriteOptions, meter: &Meter) -> Result<Log> {
+pub(crate) fn run(
+    model: &mut Model,
+    options: &RewriteOptions,
+    meter: &Meter,
+    sampler: Option<Sampler>,
+) -> Result<Log> {
     require_sound_choice(options)?;
     let is_edited = chosen(options).any(PassInfo::edits) || options.standard || !options.keep.is_empty();
     Editor::keeping_values(model).begin_rewrite(options, is_edited);
-    let mut cx = Context { meter: meter.clone(), ..Context::new(options) };
+    let mut cx = Context { meter: meter.clone(), sampler, ..Context::new(options) };
     // The file's copies show where its inputs arrive, so they are there while the passes prepare.
     run_steps(&mut Editor::keeping_values(model), &mut cx, Phase::Prepare)?;
     if options.standard {

@@ -62,7 +62,7 @@ impl LowestOpset {
         if lowest.held_by.is_some() {
             let options =
                 RewriteOptions { passes: Some(vec!["fold".into(), "clean".into()]), ..Default::default() };
-            if passes::run(&mut model, &options, &Meter::default()).is_ok() {
+            if passes::run(&mut model, &options, &Meter::default(), None).is_ok() {
                 lowest = convert::lowest_opset(&mut model)?;
             }
         }

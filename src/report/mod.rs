@@ -4,6 +4,7 @@ mod devices;
 mod inspection;
 mod page;
 mod peak;
+mod precision;
 mod snapshot;
 mod summary;
 mod table;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::table::Table;
 use super::{DeviceSummary, Snapshot, devices, weights};
 use crate::execute::OutputDifference;
-use crate::passes::{Log, Remark, WeightGroup};
+use crate::passes::{Log, PrecisionSummary, Remark, WeightGroup};
 use crate::plan::ArenaLayout;
 use crate::units::size;
 
@@ -24,6 +24,9 @@ pub struct Summary {
     pub rewrites: Vec<RuleCount>,
     /// Each device, if the model is placed.
     pub devices: Vec<DeviceSummary>,
+    /// What was narrowed and what was not, if [`RewriteOptions::precision`](crate::RewriteOptions::precision) was set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub precision: Option<PrecisionSummary>,
     /// How far each output moved, if [`RewriteOptions::check`](crate::RewriteOptions::check) was set.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub check: Vec<OutputDifference>,
@@ -66,6 +69,7 @@ impl Summary {
             after,
             rewrites,
             devices,
+            precision: log.precision,
             check: Vec::new(),
             weights: log.weights,
             notes: log.notes,
@@ -118,6 +122,7 @@ impl fmt::Display for Summary {
         if !self.devices.is_empty() {
             write!(f, "\n{}", devices::table(&self.devices))?;
         }
+        self.precision.iter().try_for_each(|precision| write!(f, "\n{precision}"))?;
         weights::write(f, &self.weights)?;
         self.after.peak.assumption.iter().chain(&self.notes).try_for_each(|note| writeln!(f, "{note}"))
     }

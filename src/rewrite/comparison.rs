@@ -45,8 +45,14 @@ pub(super) fn check(
             );
             Ok(Vec::new())
         }
-        Err(Error::Mismatch { at, cause }) if options.precision.is_some() && samples.is_empty() => {
-            let remedy = "Give real inputs with --samples, so that what overflows on them stays float32";
+        Err(Error::Mismatch { at, cause }) if how.lossy_tolerance.is_some() => {
+            let remedy = match (samples.is_empty(), options.precision) {
+                (true, Some(_)) => {
+                    "Give real inputs with --samples, so that what overflows on them stays float32"
+                }
+                (true, None) => "Seeded inputs may not suit the model: give real ones with --samples",
+                (false, _) => "To accept this error, leave --check out",
+            };
             Err(Error::mismatch(at, format!("{cause}. {remedy}")))
         }
         Err(error) => Err(error),

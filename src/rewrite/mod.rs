@@ -44,7 +44,8 @@ impl Model {
         }
 
         convert::begin(&mut self, options)?;
-        let mut log = passes::run(&mut self, options, &files.saving.meter)?;
+        let sampler = |model: &Model| samples.peaks(model, options.runtime_library.as_deref());
+        let mut log = passes::run(&mut self, options, &files.saving.meter, Some(&sampler))?;
         log.notes.extend(convert::conclude(&mut self, options.standard)?);
         log.notes.splice(0..0, changes.notes);
         if let Some(batch) = batch {

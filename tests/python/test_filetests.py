@@ -72,4 +72,5 @@ def test_same_answers(folder, text, tmp_path):
     taken = {value.name for value in onnx.load(after).graph.input}
     for trial in range(2):
         feeds = make_feeds(onnx.load(before).graph, settings(text), trial)
-        assert_same(run(before, feeds), run(after, {name: feeds[name] for name in feeds if name in taken}))
+        actual = run(after, {name: feeds[name] for name in feeds if name in taken})
+        assert_same(run(before, feeds), actual, 1e-2 if "--precision" in options else 1e-4)

@@ -14,7 +14,8 @@ STEPS = """h = Cast<to = TYPE>(x) two = Mul(h, h) cube = Mul(two, h) flat = Tanh
 PLACES = {
     "main": "g (float[4] x) => (float[4] y) { " + STEPS.replace("OUT", "y") + " }",
     "branch": """g (float[4] x) => (float[4] y) <bool yes = {1}> {
-        y = If(yes) <else_branch = e () => (float[4] n) { n = Neg(x) }, then_branch = t () => (float[4] r) { """
+        y = If(yes) <else_branch = e () => (float[4] n) { n = Neg(x) },
+            then_branch = t () => (float[4] r) { """
     + STEPS.replace("cube = Mul(two, h)", "cube = Identity(two)").replace("OUT", "r")
     + " }> }",
     "function": """g (float[4] x) => (float[4] y) { y = local.f(x) }

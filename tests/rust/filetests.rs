@@ -63,7 +63,7 @@ macro_rules! folders {
     )*};
 }
 
-folders!(options guards shapes fold clean pad_sum fuse batch slice convert weights tile place copy_merge schedule inplace);
+folders!(options guards shapes fold clean pad_sum fuse batch slice convert precision weights tile place copy_merge schedule inplace);
 
 #[test]
 fn every_rule_fires_in_some_case() {

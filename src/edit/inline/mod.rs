@@ -12,11 +12,25 @@ use crate::ir::{
 };
 use crate::ops::Target;
 
+/// Each node and value of a function's body, with what stands for it in one call.
+#[derive(Default)]
+pub(crate) struct Copies {
+    pub nodes: Vec<(NodeId, NodeId)>,
+    /// `None` for an input that the call omits.
+    pub values: Vec<(ValueId, Option<ValueId>)>,
+}
+
 impl Model {
     /// Inlines every call, in subgraphs too, and removes the functions.
     pub(crate) fn inline_functions(&mut self) -> Result<()> {
+        self.inline_functions_traced().map(drop)
+    }
+
+    /// The same, and says what became of the bodies.
+    pub(crate) fn inline_functions_traced(&mut self) -> Result<Copies> {
+        let mut copies = Copies::default();
         if self.functions().is_empty() {
-            return Ok(());
+            return Ok(copies);
         }
         let opsets = survey::survey(self)?;
         self.set_opsets(opsets);
@@ -27,17 +41,17 @@ impl Model {
         calls.reverse();
         let mut editor = self.edit();
         while let Some(call) = calls.pop() {
-            calls.extend(editor.inline_call(call)?.into_iter().rev());
+            calls.extend(editor.inline_call(call, &mut copies)?.into_iter().rev());
         }
         self.retain_functions(|_| false);
         infer_types(self);
-        Ok(())
+        Ok(copies)
     }
 }
 
 impl Editor<'_> {
     /// Returns the calls that the body brings along.
-    fn inline_call(&mut self, id: NodeId) -> Result<Vec<NodeId>> {
+    fn inline_call(&mut self, id: NodeId, copies: &mut Copies) -> Result<Vec<NodeId>> {
         let call = self.model.node(id);
         let Some(function) = call.callee() else { return Ok(Vec::new()) };
         let (body, home, previous) =
@@ -66,7 +80,7 @@ impl Editor<'_> {
         let lacking =
             || Error::invalid(at.clone(), "it omits an input that its function gives as a result; pass it");
 
-        let mut copier = Copier { model: self.model, stem, arguments, values, calls: Vec::new() };
+        let mut copier = Copier { model: self.model, stem, arguments, values, calls: Vec::new(), copies };
         let mut nodes = copier.contents(body, home, previous).ok_or_else(lacking)?;
         let Copier { values, calls, .. } = copier;
         for (inner, outer) in indirect {
@@ -76,6 +90,7 @@ impl Editor<'_> {
                 outer,
             ));
         }
+        copies.values.extend(values);
         self.hand_constraints_on(id, &nodes);
         self.model.remove_node(id);
         nodes.into_iter().for_each(|node| self.inherit_annotations(node, &inherited));
@@ -92,6 +107,7 @@ struct Copier<'m> {
     /// What stands for each value of the body. `None` for an omitted input.
     values: FxHashMap<ValueId, Option<ValueId>>,
     calls: Vec<NodeId>,
+    copies: &'m mut Copies,
 }
 
 impl Copier<'_> {
@@ -131,6 +147,7 @@ impl Copier<'_> {
             self.model.set_output(copy, slot, value);
         }
         self.calls.extend(self.model.node(copy).callee().map(|_| copy));
+        self.copies.nodes.push((original, copy));
         Some(copy)
     }
 

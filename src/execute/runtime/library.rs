@@ -10,7 +10,7 @@ use ort::logging::LogLevel;
 use crate::error::{Error, Location, Result};
 
 const REMEDY: &str = "Install it with `pip install onnxruntime` (1.23 or later), or set ORT_DYLIB_PATH to its \
-                      shared library. Only `run`, `verify` and `rewrite --check` need it";
+                      shared library. Only `run`, `verify`, `--check` and `--samples` need it";
 /// Prints the package's folder without importing it, and without looking in the working directory.
 const FIND_PACKAGE: &str = "import sys; sys.path = [p for p in sys.path if p]; import importlib.util as u, os; \
                             sys.stdout.buffer.write(os.path.dirname(u.find_spec('onnxruntime').origin).encode())";

@@ -7,7 +7,7 @@ mod value;
 use std::fmt;
 
 use super::model::{GraphData, NodeData, ValueData};
-use super::{GraphId, Model, NodeId, ValueId};
+use super::{GraphId, Model, NodeId, Use, ValueId};
 
 macro_rules! view {
     ($(#[$doc:meta])* $view:ident, $id:ident, $data:ident, $arena:ident) => {
@@ -91,6 +91,14 @@ impl Model {
     /// The nodes of every graph.
     pub(crate) fn all_nodes(&self) -> impl Iterator<Item = Node<'_>> {
         self.graphs().into_iter().flat_map(Graph::nodes)
+    }
+
+    /// The value that this place reads, unless it is omitted.
+    pub(crate) fn read_at(&self, site: Use) -> Option<Value<'_>> {
+        match site {
+            Use::Input(node, slot) => self.node(node).input(slot as usize),
+            Use::Output(graph, slot) => self.graph(graph).output(slot as usize),
+        }
     }
 
     pub(crate) fn graph(&self, id: GraphId) -> Graph<'_> {

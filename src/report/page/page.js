@@ -92,6 +92,16 @@ function deviceTable() {
   return section("Devices and copies", "wide", table(headings, devices.map(row), 1));
 }
 
+function precision({ element: type, narrowed, casts, kept }) {
+  const total = kept.reduce((sum, { nodes }) => sum + nodes, narrowed);
+  const outcome = narrowed
+    ? `Lossy: ${narrowed} of ${total} float32 nodes now compute in ${type}. New Casts: ${casts}.`
+    : `No node went from float32 to ${type}.`;
+  const rows = kept.map(({ reason, first, nodes }) => [reason, first, nodes]);
+  const stayed = rows.length > 0 && table(["Why it stays float32", "First node", "Nodes"], rows, 2);
+  return section(`Precision: ${type}`, "wide precision", element("p", "", outcome), stayed);
+}
+
 function weightTable() {
   const row = (group) => [
     group.stored_as ?? `left: ${group.refusal}`, group.example, group.count, size(group.bytes_before), size(group.bytes_after),
@@ -116,6 +126,7 @@ const notes = [`Opsets: ${opsets}.`, ...(summary ? summary.notes : [])];
 document.querySelector("main").append(
   element("header", "wide", element("h1", "", title), ...notes.map((note) => element("p", "", note))),
   figures(),
+  ...(summary?.precision ? [precision(summary.precision)] : []),
   ...(summary?.weights ? [weightTable()] : []),
   memory(),
   ...arenas.map(arenaMap),
