@@ -22,7 +22,7 @@ pub(super) const LARGEST_CODE: f32 = 15.0;
 
 /// How many steps each grid has from a block's least to its largest. More grids gain under a percent.
 const STEPS: [f32; 4] = [LARGEST_CODE, 14.5, 15.5, 16.0];
-const LANES: usize = 8;
+const LANES: usize = 16;
 /// A narrower block counts as this wide, so that the inverse is finite.
 const LEAST_RANGE: f32 = 1e-36;
 
@@ -38,6 +38,23 @@ pub(super) struct Fits {
 
 /// `weights` are rows of this many columns, and of whole blocks.
 pub(super) fn fit(weights: &[f32], columns: usize) -> Fits {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has just been found to have AVX2.
+        return unsafe { fit_with_avx2(weights, columns) };
+    }
+    fit_inline(weights, columns)
+}
+
+/// The same code with wider vectors, which takes half the time.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+fn fit_with_avx2(weights: &[f32], columns: usize) -> Fits {
+    fit_inline(weights, columns)
+}
+
+#[inline(always)]
+fn fit_inline(weights: &[f32], columns: usize) -> Fits {
     let (mut scales, mut zero_points) = (Vec::new(), Vec::new());
     for band in weights.chunks_exact(BLOCK * columns) {
         for left in (0..columns).step_by(LANES) {
@@ -48,9 +65,9 @@ pub(super) fn fit(weights: &[f32], columns: usize) -> Fits {
                     None => lanes[..width].copy_from_slice(&row[left..]),
                 }
             }
-            let (best_scales, best_zero_points) = fit_lanes(&block);
+            let (best_scales, best_zero_points) = fit_lanes(&mut block);
             scales.extend(&best_scales[..width]);
-            zero_points.extend(&best_zero_points.map(nearest_byte)[..width]);
+            zero_points.extend(best_zero_points[..width].iter().map(|&point| nearest_byte(point)));
         }
     }
     // Without the sign, the bits of floats are in the order of their sizes, with NaN above all.
@@ -59,23 +76,26 @@ pub(super) fn fit(weights: &[f32], columns: usize) -> Fits {
 }
 
 /// The scale and the zero point of each lane.
-fn fit_lanes(block: &[Lanes; BLOCK]) -> (Lanes, Lanes) {
+#[inline(always)]
+fn fit_lanes(block: &mut [Lanes; BLOCK]) -> (Lanes, Lanes) {
     let (mut least, mut largest) = ([0.0; LANES], [0.0; LANES]);
-    for row in block {
+    for row in &*block {
         least = from_fn(|lane| at_most(row[lane], least[lane]));
         largest = from_fn(|lane| at_least(row[lane], largest[lane]));
     }
     // In units of the range, no square overflows or vanishes.
     let range: Lanes = from_fn(|lane| at_least(largest[lane] - least[lane], LEAST_RANGE));
-    let unit = range.map(f32::recip);
-    let block: [Lanes; BLOCK] = from_fn(|row| from_fn(|lane| block[row][lane] * unit[lane]));
+    let unit: Lanes = from_fn(|lane| range[lane].recip());
+    for row in &mut *block {
+        *row = from_fn(|lane| row[lane] * unit[lane]);
+    }
     let middle: Lanes = from_fn(|lane| (least[lane] + largest[lane]) * unit[lane] / 2.0);
 
     let (mut best_gain, mut best_scale, mut best_zero_point) = ([0.0; LANES], [0.0; LANES], [0.0; LANES]);
     for steps in STEPS {
-        let centred = middle.map(|middle| nearest_integer(LARGEST_CODE / 2.0 - middle * steps));
-        let zero_point = centred.map(|point| at_most(at_least(point, 0.0), LARGEST_CODE));
-        let (products, squares) = sums(&block, steps, &zero_point);
+        let centred = |lane: usize| nearest_integer(LARGEST_CODE / 2.0 - middle[lane] * steps);
+        let zero_point = from_fn(|lane| at_most(at_least(centred(lane), 0.0), LARGEST_CODE));
+        let (products, squares) = sums(block, steps, &zero_point);
         for lane in 0..LANES {
             // A sum of squares of integers is below 1 only if all are 0.
             let scale = products[lane] / at_least(squares[lane], 1.0);
@@ -90,15 +110,29 @@ fn fit_lanes(block: &[Lanes; BLOCK]) -> (Lanes, Lanes) {
 }
 
 /// `Σqx` and `Σqq`, where `q` is the code less the zero point.
+#[inline(always)]
 fn sums(block: &[Lanes; BLOCK], steps: f32, zero_point: &Lanes) -> (Lanes, Lanes) {
-    let (lowest, highest) = (zero_point.map(|point| -point), zero_point.map(|point| LARGEST_CODE - point));
     let (mut products, mut squares) = ([0.0; LANES], [0.0; LANES]);
     for row in block {
         for lane in 0..LANES {
-            let code = at_most(at_least(nearest_integer(row[lane] * steps), lowest[lane]), highest[lane]);
+            let (lowest, highest) = (-zero_point[lane], LARGEST_CODE - zero_point[lane]);
+            let code = at_most(at_least(nearest_integer(row[lane] * steps), lowest), highest);
             products[lane] += code * row[lane];
             squares[lane] += code * code;
         }
     }
     (products, squares)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_processor_gives_the_same_grids() {
+        let weights: Vec<f32> = (0..2 * BLOCK * 21).map(|number| libm::tanf(number as f32)).collect();
+        let (best, plain) = (fit(&weights, 21), fit_inline(&weights, 21));
+        assert_eq!(best.scales.len(), 2 * 21);
+        assert_eq!((best.scales, best.zero_points, best.peak), (plain.scales, plain.zero_points, plain.peak));
+    }
 }
