@@ -25,6 +25,11 @@ CASES: dict[str, tuple[dict[str, list[int]], str]] = {
         {"w": [16384, 8192], "gain": [8192]},
         "(float[1,16384] x) => (float[1,8192] y) { p = MatMul(x, w) y = Mul(p, gain) }",
     ),
+    "A weight norm is folded": (
+        {"v": [16384, 8192]},
+        """(float[1,16384] x) => (float[1,8192] y) <int64[1] axes = {1}> {
+            n = ReduceL2(v, axes) w = Div(v, n) y = MatMul(x, w) }""",
+    ),
     "`Cast` to float16": (
         {"w": [16384, 8192]},
         "(float16[1,16384] x) => (float16[1,8192] y) { h = Cast<to = 10>(w) y = MatMul(x, h) }",

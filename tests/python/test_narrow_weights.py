@@ -210,6 +210,34 @@ def test_arithmetic_keeps_its_type(tmp_path: Path, dtype: str, kind: str) -> Non
 PRODUCT = "(float[1,N,64] x) => (float[1,N,48] y) { y = MatMul(x, w) }"
 
 
+@pytest.mark.parametrize(("kind", "options"), [("int4", []), ("int8", []), ("int8", ["--opset", "17"])])
+def test_scales_follow_the_precision(tmp_path: Path, kind: str, options: list[str]) -> None:
+    model = model_of(PRODUCT, opset=11, w=noise(64, 48))
+    path = rewrite(model, tmp_path, "--precision", "float16", "--weights", kind, "--check", *options)
+    assert onnx.TensorProto.FLOAT not in {weight.data_type for weight in onnx.load(path).graph.initializer}
+    fused = checked(model, path, TOLERANCE[kind])
+    assert ("MatMulNBits" in fused, "DequantizeLinear" in fused) == (not options, False)
+
+
+def test_a_function_gets_its_own_weight_narrowed(tmp_path: Path) -> None:
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 18, "own": 1]>
+        g (float[1,N,64] x) => (float[1,N,48] y) { y = own.Layer(x) }
+        <domain: "own", opset_import: ["": 18]> Layer (a) => (b) { w = Constant() b = MatMul(a, w) }""")
+    value = onnx.helper.make_attribute("value", onnx.numpy_helper.from_array(noise(64, 48)))
+    model.functions[0].node[0].attribute.append(value)
+    path = rewrite(model, tmp_path, "--weights", "int4")
+    assert path.stat().st_size < 0.25 * model.ByteSize()
+    assert "MatMulNBits" in checked(model, path, TOLERANCE["int4"])
+
+
+def test_a_node_can_exclude_the_pass(tmp_path: Path) -> None:
+    model = model_of(PRODUCT, w=noise(64, 48))
+    model.graph.node[0].metadata_props.add(key="onnxprep.exclude", value='["weights"]')
+    path = rewrite(model, tmp_path, "--weights", "int8", "--report", tmp_path / "report.json")
+    assert checked(model, path, 1e-6) == ["MatMul"]
+    assert len(left(tmp_path)) == 1
+
+
 @pytest.mark.parametrize(
     ("kind", "number", "reason"),
     [

@@ -23,7 +23,7 @@ use crate::analysis::exactness::Exactness;
 use crate::convert;
 use crate::edit::Editor;
 use crate::error::{Error, Location, Result};
-use crate::ir::{Def, Graph, Model, Op, Tensor, Value, ValueId};
+use crate::ir::{Def, ElementType, Graph, Model, Op, Tensor, Value, ValueId};
 use crate::ops::{self, Target};
 use crate::options::{Precision, WeightType};
 use plan::Plan;
@@ -74,7 +74,7 @@ fn require_blocks(graph: Graph) -> Result<()> {
         "--weights int4 needs DequantizeLinear; take it out of --avoid".to_owned()
     } else if opset < OPSET_WITH_BLOCKS {
         format!("--weights int4 needs opset {OPSET_WITH_BLOCKS}, and not {opset}; ask for that opset")
-    } else if !plan::can_dequantize(&Target::of(graph)) {
+    } else if !plan::can_dequantize(&Target::of(graph), ElementType::Float) {
         format!("ONNX Runtime cannot dequantize int4 in opset {opset}; ask for a lower one with --opset")
     } else {
         return Ok(());
@@ -133,6 +133,10 @@ fn narrow(
         Ok(plan) => plan,
         Err(refusal) => return Ok(Err(refusal)),
     };
+    // A function may have another opset than the model.
+    if plan.weight_type == WeightType::Int4 && !plan.dequantizes {
+        return Ok(Err(Refusal::Forbidden("its graph can have no DequantizeLinear of blocks".into())));
+    }
     let rounded = rounding::round(&plan).map_err(|error| {
         let source = editor.model().header.source.as_deref();
         Error::io(source.unwrap_or("the model".as_ref()), "read", error)

@@ -38,7 +38,7 @@ pub(super) struct Plan {
     /// The type of the scales, and of what they make of the codes.
     pub wide: ElementType,
     /// Whether products get a `DequantizeLinear`. Otherwise `Cast` and `Mul` do its work.
-    dequantizes: bool,
+    pub dequantizes: bool,
 }
 
 impl Plan {
@@ -85,8 +85,8 @@ impl Plan {
         let home = if is_local { first.graph } else { weight.graph().id() };
         let target = Target::of(model.graph(home));
         let has_product = reads.iter().any(|read| read.role == Role::Product);
-        let dequantizes = has_product && weight_type != WeightType::Float16 && can_dequantize(&target);
-        let stays_half = are_halves(&reads) && (!dequantizes || takes_scales(&target, ElementType::Float16));
+        let wide = if are_halves(&reads) { ElementType::Float16 } else { ElementType::Float };
+        let dequantizes = has_product && weight_type != WeightType::Float16 && can_dequantize(&target, wide);
         Ok(Plan {
             name: weight.name().clone(),
             tensor: tensor.clone(),
@@ -94,7 +94,7 @@ impl Plan {
             channel_axis,
             is_flipped: dequantizes && is_matrix && channel_axis != usize::from(is_local),
             home,
-            wide: if stays_half { ElementType::Float16 } else { ElementType::Float },
+            wide,
             dequantizes,
             reads,
         })
@@ -123,12 +123,9 @@ impl Plan {
     }
 }
 
-pub(super) fn can_dequantize(target: &Target) -> bool {
-    target.has_attribute(Op::DequantizeLinear, "axis") && takes_scales(target, ElementType::Float)
-}
-
-fn takes_scales(target: &Target, element: ElementType) -> bool {
-    target.takes_type(Op::DequantizeLinear, 1, &Type::fixed(element, &[]))
+pub(super) fn can_dequantize(target: &Target, scales: ElementType) -> bool {
+    target.has_attribute(Op::DequantizeLinear, "axis")
+        && target.takes_type(Op::DequantizeLinear, 1, &Type::fixed(scales, &[]))
 }
 
 fn are_halves(reads: &[Read]) -> bool {

@@ -84,7 +84,7 @@ impl Tally {
             .push(format!("--weights {asked} is lossy: the outputs change, and --check tells how much."));
         let widened = [
             (self.widened_at_load, "while loading, so those shrink only the file"),
-            (self.widened_each_run, "in each run, since several products share them"),
+            (self.widened_each_run, "in each run: it fuses no matrix that is shared or cast"),
         ];
         for (count, when) in widened.into_iter().filter(|&(count, _)| count > 0) {
             log.notes.push(format!("ONNX Runtime widens {count} of the weights {when}."));

@@ -87,7 +87,8 @@ impl Writer<'_> {
             self.patch.name_from(0, &plan.name);
             products::multiply(&mut self.patch, self.node, read.slot, matrix);
             self.patch.annotate(self.node.annotations());
-            Widening::Never
+            // A `Cast` between the two keeps them apart.
+            if read.element == plan.wide { Widening::Never } else { Widening::EachRun }
         } else {
             self.supply_whole();
             Widening::AtLoad
