@@ -51,7 +51,7 @@ impl Editor<'_> {
             let readers = Readers::of(value, narrowing, stored.is_some());
             match stored.cloned() {
                 Some(tensor) => self.narrow_weight(id, &tensor, readers, element)?,
-                None if narrowing.values.contains(id) => self.give_narrow(id, readers, element)?,
+                None if narrowing.values.contains(id) => self.give_narrow(id, readers, narrowing)?,
                 None => self.give_wide(id, readers, element)?,
             }
         }
@@ -129,15 +129,15 @@ impl Editor<'_> {
         Ok(())
     }
 
-    fn give_narrow(&mut self, id: ValueId, readers: Readers, element: ElementType) -> Result<()> {
-        let value = self.model.value(id);
+    fn give_narrow(&mut self, id: ValueId, readers: Readers, narrowing: &Narrowing) -> Result<()> {
+        let (value, element) = (self.model.value(id), narrowing.element);
         let mut narrow = id;
         if let (&Def::Node(producer, slot), true) =
             (value.def(), value.is_output() && value.graph().is_main())
         {
             // An output of the model keeps its name, so its producer gets a new value.
             let others: Vec<Use> =
-                value.uses().iter().copied().filter(|site| !readers.wide.contains(site)).collect();
+                value.uses().iter().copied().filter(|site| narrowing.readings.contains_key(site)).collect();
             narrow = self.add_value_like(id, suffix(element), Def::Nothing);
             self.model.set_output(producer, slot as usize, Some(narrow));
             self.redirect(&others, id, narrow, element);

@@ -45,7 +45,9 @@ pub(super) fn check(
             );
             Ok(Vec::new())
         }
-        Err(Error::Mismatch { at, cause }) if how.lossy_tolerance.is_some() => {
+        Err(Error::Mismatch { at, cause })
+            if how.lossy_tolerance.is_some() && cause.contains("the output") =>
+        {
             let remedy = match (samples.is_empty(), options.precision) {
                 (true, Some(_)) => {
                     "Give real inputs with --samples, so that what overflows on them stays float32"

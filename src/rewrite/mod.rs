@@ -52,6 +52,9 @@ impl Model {
             samples.require_fit(&self)?;
             original.iter_mut().try_for_each(|it| it.run_item_by_item(batch, &log.output_items))?;
         }
+        if !samples.is_empty() && options.precision.is_none() && !options.check {
+            log.notes.push("The samples were not used: they serve --precision and --check.".to_owned());
+        }
         self.check_promises(options)?;
         let (devices, layout) = device_memory::measure(&self, options, &mut log.notes)?;
         let checked =

@@ -80,3 +80,14 @@ def test_ten_thousand_nodes_stay_a_small_page_that_zooms_and_filters(browser, tm
     end = step_at(0.55)
     page.mouse.up()
     assert 4900 < start <= step_at(0.02) < step_at(0.98) <= end < 5600
+
+
+def test_the_report_shows_what_stayed_float32(browser, tmp_path):
+    model = parse("g (float[8,8] x, float[8,8] w) => (float[8,8] y) { h = MatMul(x, w)  y = Exp(h) }")
+    model.graph.node[1].name = HOSTILE
+    onnx.save(model, tmp_path / "in.onnx")
+    report = tmp_path / "report.html"
+    onnxprep(tmp_path / "in.onnx", tmp_path / "out.onnx", "--precision", "float16", "--report", report)
+    text = opened(browser, report).inner_text(".precision")
+    assert "Lossy: 1 of 2 float32 nodes now compute in float16" in text
+    assert "exponentials" in text and HOSTILE in text

@@ -84,6 +84,18 @@ def test_the_summary_says_what_was_lost_and_what_stayed(tmp_path):
     assert "not checked" in summary
 
 
+def test_the_check_bears_a_tie_that_falls_the_other_way(tmp_path):
+    text = """g (float[1,64] x) => (bool[1,64] above, int64[2,n] found) <float one = {1}> {
+        h = MatMul(x, w) above = Greater(h, one) found = NonZero(above) }"""
+    model, x = parse(text), np.linspace(0, 2, 64, dtype=np.float32)[None]
+    model.graph.initializer.append(numpy_helper.from_array(np.eye(64, dtype=np.float32), "w"))
+    onnx.save(model, tmp_path / "in.onnx")
+    x[0, 0] = 1.0001
+    ran = onnxprep(tmp_path / "in.onnx", tmp_path / "out.onnx", *HALF, *samples(tmp_path, x=x), "--check")
+    assert 'the output "above" differs in 1.56% of its elements' in ran.stdout
+    assert 'rounding changed the size of the output "found"' in ran.stdout
+
+
 def test_weights_are_rounded_once_and_stay_tied(tmp_path):
     text = """g (int64[4] ids) => (float[4,512] y) <int64[1] last = {1}> {
         rows = Gather(table, ids) y = Gemm<transB = 1>(rows, table) }"""

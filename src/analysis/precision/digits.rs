@@ -76,7 +76,7 @@ pub(super) fn exact_values(model: &Model, ranges: &Ranges) -> SecondaryMap<Value
     }
 
     for node in nodes() {
-        for value in centred_for_variance(node).into_iter().flatten() {
+        for value in means_for_variance(node).into_iter().flatten() {
             exact[value.id()].get_or_insert(Reason::Square);
         }
     }
@@ -93,12 +93,18 @@ fn is_layer(node: Node, ranges: &Ranges) -> bool {
     is_table || ops::multiplies(node.op()) && !transfer::mixes_coordinates(node)
 }
 
-/// The mean and the difference in `(x - mean(x))^2`. Runtimes fuse a normalization only if no `Cast` divides it.
-fn centred_for_variance(square: Node<'_>) -> Option<[Value<'_>; 2]> {
+/// What leads from a mean to this square, in `(x - mean(x))^2` or `mean(x^2) - mean(x)^2`. In the second form a
+/// rounded mean ruins the variance. And runtimes fuse the first only if no `Cast` divides it.
+fn means_for_variance(square: Node<'_>) -> Option<[Value<'_>; 2]> {
     let is_square = square.op() == Op::Pow || square.op() == Op::Mul && square.input(0) == square.input(1);
-    let centred = square.input(0).filter(|_| is_square)?;
-    let mean = centred.produced_by(Op::Sub)?.input(1)?;
-    mean.produced_by(Op::ReduceMean).map(|_| [centred, mean])
+    let squared = square.input(0).filter(|_| is_square)?;
+    let producer = squared.producer()?;
+    let source = match producer.op() {
+        Op::Sub => producer.input(1)?,
+        Op::Mul | Op::Div => producer.input(0)?,
+        _ => squared,
+    };
+    matches!(source.producer()?.op(), Op::ReduceMean | Op::ReduceSum).then_some([squared, source])
 }
 
 /// The values from the last `Softmax` or `Sigmoid` to this output. A `Cast` is needed there anyway, and before

@@ -71,7 +71,11 @@ impl Estimate {
         let is_mask = extent.low <= -LEAST_MASK && extent.high <= ORDINARY;
         let fine = if size == 0.0 { 1.0 } else { size.min(1.0) };
         let estimate = Estimate { fine, is_mask, ..plain };
-        if estimate.fits_half() { estimate } else { estimate.because(Reason::Constant) }
+        match is_mask {
+            _ if estimate.fits_half() => estimate,
+            true => estimate.because(Reason::Mask),
+            false => estimate.because(Reason::Constant),
+        }
     }
 
     pub fn because(self, cause: Reason) -> Self {
@@ -129,7 +133,8 @@ impl Estimate {
             return None;
         }
         let cause = self.cause.unwrap_or(Reason::Constant);
-        let is_range_enough = self.is_mask || matches!(cause, Reason::Constant | Reason::Sample);
+        let is_range_enough =
+            self.is_mask || matches!(cause, Reason::Constant | Reason::Mask | Reason::Sample);
         if is_range_enough && Precision::of(element).is_some_and(|limits| self.lies_within(&limits)) {
             return None;
         }

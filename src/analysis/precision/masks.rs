@@ -84,3 +84,41 @@ fn only_masks(producer: Node, result: Value) -> bool {
         || ops::alias_rule(op) == ops::AliasRule::Reshapes;
     combines && !result.is_output() && result.readers().filter(|reader| reader.op() != Op::Shape).count() == 1
 }
+
+/// Whether all that the model does with an input is add it to scores. Callers fill such a mask with the lowest float.
+pub(super) fn is_given_mask(input: Value) -> bool {
+    let leads_to_softmax = |sum: Node| {
+        let onwards = |node: &Node<'_>| {
+            let is_passed = matches!(node.op(), Op::Add | Op::Where | Op::Max | Op::Reshape);
+            Some(node.output(0).filter(|_| is_passed)?.sole_reader()?.id())
+        };
+        let path = std::iter::successors(Some(sum.id()), |&id| onwards(&sum.model().node(id)));
+        path.take(MOST_NODES).any(|id| sum.model().node(id).op() == Op::Softmax)
+    };
+    let (mut pending, mut is_added) = (vec![input], false);
+    while let Some(value) = pending.pop() {
+        for &site in value.uses() {
+            let Use::Input(reader, slot) = site else { return false };
+            let reader = input.model().node(reader);
+            match (reader.op(), slot) {
+                (Op::Shape, _) => {}
+                (Op::Attention, 3) => is_added = true,
+                (Op::Add, _) if leads_to_softmax(reader) => is_added = true,
+                (
+                    Op::Expand
+                    | Op::Identity
+                    | Op::Reshape
+                    | Op::Slice
+                    | Op::Squeeze
+                    | Op::Tile
+                    | Op::Unsqueeze,
+                    0,
+                ) => {
+                    pending.extend(reader.output(0));
+                }
+                _ => return false,
+            }
+        }
+    }
+    is_added
+}

@@ -213,7 +213,8 @@ impl Judge<'_> {
             return Some(cause);
         }
         let computes = !ops::only_moves(op) && !ops::multiplies(op) && !matches!(op, Op::Cast | Op::CastLike);
-        let is_from_inputs = self.ranges.get(node.output(0)?)?.origin == Origin::Inputs;
+        let origins = node.inputs().flatten().filter_map(|input| Some(self.ranges.get(input)?.origin));
+        let is_from_inputs = origins.max() == Some(Origin::Inputs) && op != Op::DequantizeLinear;
         (computes && is_from_inputs).then_some(Reason::Preparation)
     }
 }

@@ -3,8 +3,8 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::estimate::{Estimate, LONG, ORDINARY, Origin, half};
-use super::{Crossing, Reason, transfer};
+use super::estimate::{Estimate, LONG, ORDINARY, Origin, UNBOUNDED, half};
+use super::{Crossing, Reason, masks, transfer};
 use crate::ir::{Def, ElementType, Graph, Model, Node, Op, Use, Value, ValueId};
 use crate::ops::{self, floats};
 
@@ -57,7 +57,12 @@ impl<'a> Ranges<'a> {
         }
         for input in graph.inputs() {
             if self.get(input).is_none() {
-                self.set(input, Estimate::ordinary(Origin::Inputs));
+                let given_mask = Estimate { is_mask: true, ..Estimate::up_to(UNBOUNDED, Origin::Inputs) };
+                let estimate = match graph.is_main() && masks::is_given_mask(input) {
+                    true => given_mask.because(Reason::Mask),
+                    false => Estimate::ordinary(Origin::Inputs),
+                };
+                self.set(input, estimate);
             }
         }
         for node in graph.nodes() {

@@ -80,6 +80,7 @@ pub(super) fn result(node: Node, operand: &dyn Fn(usize) -> Option<Estimate>) ->
             let biased = layer(first, at(1)).joined(at(2));
             Estimate { is_mask: biased.is_mask && keeps_sign, ..biased }
         }
+        MatMul | Gemm | Einsum if is_with_itself(node) => power(derived, first.size.powi(2)),
         _ if mixes_coordinates(node) => {
             Estimate { base: None, ..product(first, Estimate { base: None, ..at(1) }) }
         }
@@ -266,6 +267,15 @@ fn terms(node: Node) -> f64 {
         (open(input) == open(output)).then(|| fixed(input) / fixed(output))
     };
     count().unwrap_or(LONG)
+}
+
+/// Whether the node multiplies a matrix by itself or its transpose, so that it sums squares.
+fn is_with_itself(node: Node) -> bool {
+    let source = |slot| {
+        let operand = node.input(slot)?;
+        operand.produced_by(Op::Transpose).map_or(Some(operand), |transpose| transpose.input(0))
+    };
+    source(1).is_some() && source(0) == source(1)
 }
 
 /// Whether the node is a product of very few terms, such as positions times frequencies.

@@ -37,14 +37,21 @@ fn touched(model: &Model, unit: &Unit) -> impl Iterator<Item = ValueId> {
 
 fn widen_small_regions(model: &Model, units: &mut Units, neighbours: &Neighbours) {
     let mut is_seen: Vec<bool> = units.all.iter().map(|unit| unit.reason.is_some()).collect();
-    let mut crossed = EntitySet::new();
+    // Readers of one wide value are no region: either can widen without a new Cast.
+    let mut uncrossed = EntitySet::new();
+    let narrow = units.all.iter().filter(|unit| unit.reason.is_none());
+    uncrossed.extend(narrow.flat_map(|unit| unit.gives.iter().copied()));
     for start in 0..units.all.len() {
         if std::mem::replace(&mut is_seen[start], true) {
             continue;
         }
         let (mut region, mut done) = (vec![start], 0);
         while let Some(&next) = region.get(done) {
-            for value in touched(model, &units.all[next]).filter(|&value| crossed.insert(value)) {
+            for value in touched(model, &units.all[next]) {
+                if !uncrossed.contains(value) {
+                    continue;
+                }
+                uncrossed.remove(value);
                 let unseen =
                     neighbours[value].iter().filter(|&&unit| !std::mem::replace(&mut is_seen[unit], true));
                 region.extend(unseen);
