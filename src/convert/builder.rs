@@ -235,10 +235,7 @@ impl Builder {
         let tensors = match known.collect::<Option<Vec<Tensor>>>() {
             Some(known) => known,
             None if has_constant_inputs && operation.op != Op::DequantizeLinear => {
-                // Weights of less than a byte may have to become bytes, however many there are.
-                let stored =
-                    operation.all_inputs().filter_map(|input| input.facts.constant()).map(Tensor::byte_size);
-                ops::evaluate(&operation.call(), MOST_COMPUTED_BYTES.max(4 * stored.sum::<u64>()))?
+                ops::evaluate(&operation.call(), MOST_COMPUTED_BYTES)?
             }
             None => return None,
         };

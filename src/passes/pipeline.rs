@@ -93,9 +93,10 @@ fn simplify(model: &mut Model, cx: &mut Context, phase: Phase) {
         }
     }
     if let Some(cause) = hidden.causes.first() {
-        cx.log
-            .notes
-            .push(format!("Some shapes were left as they are, so that the model still loads: {cause}."));
+        let note = format!("Some shapes were left as they are, so that the model still loads: {cause}.");
+        if !cx.log.notes.contains(&note) {
+            cx.log.notes.push(note);
+        }
     }
 }
 

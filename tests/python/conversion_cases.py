@@ -64,6 +64,8 @@ def normalizing(d: Draw) -> Case:
 @GENERATORS.append
 def attending(d: Draw) -> Case:
     (batch, queries, new, past), shared = d.ints(4, 1, 3), d.pick([1, 2, 4])
+    # For a single query, ONNX Runtime takes all new keys as seen, where the standard takes the first.
+    new = 1 if queries == 1 else new
     has_past, is_packed = d.int(0, 1), d.int(0, 1)
     attributes = {"is_causal": d.int(0, 1)} | d.pick([{}, {"scale": 0.1}, {"softcap": 2.0}])
     if is_packed:

@@ -4,7 +4,7 @@ use super::{Expansion, one, several};
 use crate::convert::obstacle::{Obstacle, Outcome, require};
 use crate::convert::operation::Operation;
 use crate::convert::shaping::END;
-use crate::convert::term::{Term, tanh};
+use crate::convert::term::{Term, sqrt, tanh};
 use crate::ir::{ElementType, Op};
 use crate::ops::numbers::Precision;
 
@@ -28,8 +28,6 @@ const PAST_VALUES: usize = 5;
 const VALID_KEYS: usize = 6;
 /// From this opset a mask may be shorter than the keys.
 pub const PADS_ITS_MASK: i64 = 24;
-/// No model has more heads.
-const MOST_HEADS: i64 = 1 << 16;
 
 /// `[batch, length, heads * size]` as `[batch, length, heads, size]`.
 fn split_heads(x: Term<'_>, heads: i64) -> Outcome<Term<'_>> {
@@ -52,11 +50,12 @@ fn attention<'b>(it: &Operation<'b>) -> Outcome<Vec<Term<'b>>> {
     let keys = after_past(PAST_KEYS, by_head(1, "kv_num_heads")?);
     let values = after_past(PAST_VALUES, by_head(2, "kv_num_heads")?);
 
-    let scale = match it.attributes.float("scale") {
-        Some(scale) => scale.into(),
-        None => (queries.fixed_size(3)? as f64).sqrt().recip(),
+    let scaled = match (it.attributes.float("scale"), queries.fixed_size(3)) {
+        (Some(scale), _) => queries.scaled(scale.into()),
+        (None, Ok(width)) => queries.scaled((width as f64).sqrt().recip()),
+        (None, Err(_)) => queries / sqrt(queries.size(3).cast(ElementType::Float)).cast_like(queries),
     };
-    let scores = queries.scaled(scale).matmul(shared(keys, queries)?.swap_axes(2, 3));
+    let scores = scaled.matmul(shared(keys, queries)?.swap_axes(2, 3));
     let cap = it.float("softcap", 0.0);
     let capped = if cap > 0.0 { tanh(scores / cap) * cap } else { scores };
     let (bias, sees_any) = bias(it, queries, keys)?;
@@ -81,12 +80,11 @@ fn attention<'b>(it: &Operation<'b>) -> Outcome<Vec<Term<'b>>> {
 
 /// The keys or values with a head for each head of the queries.
 fn shared<'b>(x: Term<'b>, queries: Term<'b>) -> Outcome<Term<'b>> {
-    if x.dims()?.get(1) == queries.dims()?.get(1) || x.fixed_size(1)? == 1 {
+    if x.dims()?.get(1) == queries.dims()?.get(1) || x.fixed_size(1) == Ok(1) {
         return Ok(x);
     }
-    let (own, all) = (x.fixed_size(1)?, queries.fixed_size(1)?);
-    require(0 < own && own <= all && all <= MOST_HEADS, Obstacle::malformed())?;
-    Ok(x.gather(x.builder.ints(Vec::from_iter((0..all).map(|head| head / (all / own)))), 1))
+    let (own, all) = (x.size(1), queries.size(1));
+    Ok(x.gather(all.positions() / (all / own), 1))
 }
 
 /// What is added to the scores, and which rows see any key where some may not.
@@ -163,20 +161,21 @@ fn rotary<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
         if is_packed { (split_heads(input, it.int("num_heads", 0))?, 2) } else { (input, 1) };
     let [cos, sin] = [cosines, sines]
         .map(|table| it.optional(3).map_or(table, |places| table.gather(places, 0)).unsqueeze(&[head_axis]));
-    let width = match it.int("rotary_embedding_dim", 0) {
-        0 => x.fixed_size(3)?,
-        width => width,
-    };
+    let partial = it.int("rotary_embedding_dim", 0);
+    let is_whole = partial == 0 || x.fixed_size(3) == Ok(partial);
+    let end = if is_whole { END } else { partial };
     let turn = |a: Term<'b>, b: Term<'b>| [a * cos - b * sin, a * sin + b * cos];
+    let width = if is_whole { x.size(3) } else { it.builder.size(partial) };
     let mut parts = if it.flag("interleaved") {
-        let pairs =
-            turn(x.strided(3, 0, width, 2), x.strided(3, 1, width, 2)).map(|half| half.unsqueeze(&[4]));
-        vec![it.builder.concat(pairs, 4).view([0, 0, 0, width])]
+        let pairs = turn(x.strided(3, 0, end, 2), x.strided(3, 1, end, 2)).map(|half| half.unsqueeze(&[4]));
+        let target = it.builder.concat([it.builder.ints([0, 0, 0]), width], 0);
+        vec![it.builder.concat(pairs, 4).binary(Op::Reshape, target)]
     } else {
-        turn(x.slice(3, 0, width / 2), x.slice(3, width / 2, width)).to_vec()
+        let middle = width / 2.0;
+        turn(x.slice_between(3, it.builder.size(0), middle), x.slice_between(3, middle, width)).to_vec()
     };
-    if x.fixed_size(3) != Ok(width) {
-        parts.push(x.slice(3, width, END));
+    if !is_whole {
+        parts.push(x.slice(3, partial, END));
     }
     let turned = it.builder.concat(parts, 3);
     Ok(if is_packed { join_heads(turned) } else { turned })

@@ -4,8 +4,8 @@ use super::{Expansion, one, several};
 use crate::convert::obstacle::{Obstacle, Outcome};
 use crate::convert::operation::Operation;
 use crate::convert::term::{Term, round};
-use crate::ir::ElementType::{self, Float, Int8, Int16, Int32, Uint8, Uint16};
-use crate::ir::Op;
+use crate::ir::ElementType::{Float, Int8, Int16, Int32, Uint8, Uint16};
+use crate::ir::{Op, Tensor};
 
 pub(super) const ALL: &[Expansion] = &[
     one(&[Op::DequantizeLinear], "`(Cast(x) - zero) * scale`", dequantize),
@@ -31,18 +31,17 @@ fn spread<'b>(it: &Operation<'b>, parameter: Term<'b>) -> Outcome<Term<'b>> {
     Ok(parameter.along(it.axis(1)?, x.rank()?))
 }
 
-/// Integers of less than a byte become bytes first, which every opset can store.
-fn as_float(x: Term<'_>) -> Outcome<Term<'_>> {
-    use ElementType::{Int2, Int4, Uint2, Uint4};
-    let is_packed = matches!(x.element()?, Int2 | Int4 | Uint2 | Uint4);
-    Ok(if is_packed { x.cast(Int8) } else { x }.cast(Float))
+/// Weights of less than a byte become bytes first, which every opset can store.
+fn as_float(x: Term<'_>) -> Term<'_> {
+    let unpacked = x.facts.constant().and_then(Tensor::unpacked);
+    unpacked.map_or(x, |bytes| x.builder.constant(bytes)).cast(Float)
 }
 
 fn dequantize<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
     let [x, scale] = it.operands()?;
-    let mut steps = as_float(x)?;
+    let mut steps = as_float(x);
     if let Some(zero) = it.optional(2) {
-        steps = steps - spread(it, as_float(zero)?)?;
+        steps = steps - spread(it, as_float(zero))?;
     }
     Ok(steps * spread(it, scale.cast(Float))?)
 }

@@ -153,8 +153,11 @@ fn opposite_extreme<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
 
 fn mean<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
     let (x, Reduce { axes, .. }) = (it.input(0)?.widened(), it.form("axes")?);
-    let count = it.builder.product(axes.into_iter().map(|axis| x.size(axis))).squeeze(&[0]);
-    Ok(reduced(it, Op::ReduceSum, x)? / count.cast_like(x))
+    let dims = x.dims()?;
+    let may_be_empty = axes.iter().any(|&axis| !dims[axis].is_at_least(1));
+    let count = it.builder.product(axes.into_iter().map(|axis| x.size(axis))).squeeze(&[0]).cast_like(x);
+    // Runtimes give 0 for the mean of nothing.
+    Ok(reduced(it, Op::ReduceSum, x)? / if may_be_empty { count.max(1.0) } else { count })
 }
 
 fn sum<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {

@@ -356,9 +356,13 @@ fn reshape(it: &mut Operation, change: Change) -> Outcome<()> {
 /// Whether a `Reshape` does the same with and without `allowzero`.
 pub fn copying_zeros_is_harmless(reshape: &Operation) -> bool {
     let call = reshape.call();
-    let Some(Some(target)) = call.list("shape") else { return false };
+    let Some(target) = call.partly_known_list("shape") else { return false };
+    // With `allowzero`, no size beside a -1 may be 0.
+    if target.iter().any(|size| *size == -1) {
+        return true;
+    }
     let is_harmless = |(axis, size): (usize, &Dim)| {
-        *size == -1 || size.is_at_least(1) || call.shape(0).and_then(|input| input.get(axis)) == Some(size)
+        size.is_at_least(1) || call.shape(0).and_then(|input| input.get(axis)) == Some(size)
     };
     target.iter().enumerate().all(is_harmless)
 }

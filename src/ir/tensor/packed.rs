@@ -1,4 +1,4 @@
-//! Tensors of 4 bits, made from tensors with a byte for each element.
+//! Tensors of 4 bits, made from tensors with a byte for each element, and the way back.
 //!
 //! Two elements share a byte, the first in its low half. Rows of an odd length share bytes too, so the
 //! recipe sees one long row.
@@ -7,6 +7,7 @@ use std::io;
 
 use bytes::Bytes;
 
+use super::strided::places;
 use super::{Blob, Block, Recipe, Tensor};
 use crate::ir::ElementType;
 
@@ -22,6 +23,31 @@ impl Recipe for Packed {
 
     fn packs(&self) -> bool {
         true
+    }
+}
+
+/// Its source is the packed bytes, as one row.
+struct Unpacked {
+    dims: Vec<u64>,
+    bits: usize,
+    is_signed: bool,
+}
+
+impl Recipe for Unpacked {
+    fn compute(&self, sources: &[Tensor], block: &Block) -> io::Result<Bytes> {
+        let (per_byte, spare_bits) = (8 / self.bits, 8 - self.bits);
+        let (first, axes, run) = block.runs(&self.dims);
+        let mut elements = Vec::with_capacity(block.count());
+        for start in places(first, &axes) {
+            let span = start / per_byte..(start + run).div_ceil(per_byte);
+            let bytes = sources[0].read(&Block(Vec::from([span.clone()])))?;
+            elements.extend((start..start + run).map(|place| {
+                let on_top =
+                    bytes[place / per_byte - span.start] << (spare_bits - place % per_byte * self.bits);
+                if self.is_signed { (on_top as i8 >> spare_bits) as u8 } else { on_top >> spare_bits }
+            }));
+        }
+        Ok(elements.into())
     }
 }
 
@@ -71,6 +97,20 @@ impl Tensor {
             Self::from_recipe(ElementType::Uint8, &[self.count().div_ceil(2)], vec![self.clone()], Packed)?;
         Self::from_data(element, self.dims(), bytes.data().clone())
     }
+
+    /// The elements as `int8`, if they are integers of less than a byte.
+    pub(crate) fn unpacked(&self) -> Option<Self> {
+        let (bits, is_signed) = match self.element() {
+            ElementType::Int2 => (2, true),
+            ElementType::Uint2 => (2, false),
+            ElementType::Int4 => (4, true),
+            ElementType::Uint4 => (4, false),
+            _ => return None,
+        };
+        let bytes = Self::from_data(ElementType::Uint8, &[self.byte_size()], self.data().clone())?;
+        let recipe = Unpacked { dims: self.dims().to_vec(), bits, is_signed };
+        Self::from_recipe(ElementType::Int8, self.dims(), vec![bytes], recipe)
+    }
 }
 
 #[cfg(test)]
@@ -88,6 +128,19 @@ mod tests {
         let blocks: Vec<u8> = packed.blocks().iter().flat_map(|block| packed.read(&block).unwrap()).collect();
         assert!(blocks == expected);
         assert!(packed.bytes().unwrap() == expected);
+    }
+
+    #[test]
+    fn unpacking_gives_the_elements_again() {
+        let values: Vec<i8> = (0..7 * 65_537).map(|number| (number % 13 - 8) as i8).collect();
+        let plain = Tensor::new(&[7, 65_537], values.clone()).unwrap();
+        let unpacked = Tensor::int4(&[7, 65_537], &values).unwrap().unpacked().unwrap();
+        let block = Block(vec![1..4, 3..8]);
+        assert_eq!(unpacked.read(&block).unwrap(), plain.read(&block).unwrap());
+        assert!(unpacked.bytes() == plain.bytes());
+
+        let pairs = Tensor::from_bytes(ElementType::Uint2, &[3], vec![0b10_00_11].into()).unwrap();
+        assert_eq!(pairs.unpacked().unwrap().ints(), Some(vec![3, 0, 2]));
     }
 
     struct Numbers(Vec<u8>);
