@@ -100,7 +100,7 @@ impl Sizes {
         self.choices.get(&value.id()).copied().or_else(|| self.bytes_of_type(value.ty()))
     }
 
-    pub(super) fn bytes_of_type(&self, ty: &Type) -> Option<u64> {
+    pub fn bytes_of_type(&self, ty: &Type) -> Option<u64> {
         ty.max_bytes(&self.bounds).or_else(|| {
             let dims = ty.shape()?.iter().map(|dim| self.with_bounded_symbols(dim));
             Type::tensor(ty.element()?, dims).max_bytes(&self.bounds)

@@ -1,13 +1,16 @@
 //! Which searches are run, and which of their trials is taken.
 //!
-//! Each way to write pieces is tried on the model as it is, and then with its statistics taken row by row.
+//! Each way to write pieces is tried on the model as it is, and then with more and more of it prepared: its masks
+//! copied, its statistics taken piece by piece, and ever smaller images computed again after those.
 
+use rustc_hash::FxHashMap;
+
+use super::prepare::{Changes, Prepared, Statistic, Summing, large_statistics};
 use super::profile::{Profile, Setting};
 use super::search::{Cover, Search, Spending};
-use super::statistics;
 use super::trial::{Bench, Trial, Whole};
 use crate::error::Result;
-use crate::ir::{Model, NodeId};
+use crate::ir::NodeId;
 use crate::options::Tiles;
 use crate::solve::pack::Effort;
 
@@ -21,6 +24,10 @@ const MORE_PIECES: [i64; 3] = [1, 2, 8];
 const FINALISTS: (usize, usize) = (3, 30_000);
 /// So many more nodes are worth half the arena: a fixed number, and a number for each node of the model.
 const NODES_FOR_HALF: (usize, usize) = (50_000, 25);
+/// A mask is copied for its readers if it has this share of the arena.
+const MASK_SHARE: u64 = 256;
+/// The largest images that wait for a statistic are tried at these shares of what is aimed at.
+const KEPT_SHARES: [u64; 4] = [2, 6, 24, 1024];
 
 pub(super) struct Attempts<'a> {
     pub bench: Bench<'a>,
@@ -35,6 +42,13 @@ pub(super) struct Attempts<'a> {
     pub refusal: Option<String>,
 }
 
+/// One way to write pieces, and what it is to achieve.
+#[derive(Clone, Copy)]
+struct Task {
+    tiles: Tiles,
+    aim: Aim,
+}
+
 #[derive(Clone, Copy)]
 enum Aim {
     /// The cheapest split within this many bytes.
@@ -44,7 +58,8 @@ enum Aim {
 
 impl Attempts<'_> {
     pub fn unsplit(&self) -> Trial {
-        let setting = self.setting(self.whole, self.ways[0]);
+        let unchanged = Changes::default();
+        let setting = self.setting(self.whole, &unchanged, self.ways[0]);
         self.bench.unsplit(self.whole, &Profile::of(self.whole.model.main(), &setting))
     }
 
@@ -77,24 +92,39 @@ impl Attempts<'_> {
     }
 
     fn best(&mut self, aim: Aim) -> Result<Option<Trial>> {
+        let (model, sizes) = (self.whole.model, self.bench.assumed.sizes(self.whole.model));
         let mut best: Option<Trial> = None;
         for &tiles in self.ways {
-            for by_rows in [false, true] {
-                if best.as_ref().is_some_and(|best| self.is_done(best)) {
-                    return Ok(best);
+            let task = Task { tiles, aim };
+            let found = self.attempt(self.whole, &Changes::default(), task)?;
+            if self.settles(found, &mut best) {
+                break;
+            }
+            let with_masks = Prepared::with_own_masks(model, &sizes, self.whole.arena / MASK_SHARE);
+            if let Some(prepared) = &with_masks {
+                let found = self.attempt_on(prepared, task)?;
+                if self.settles(found, &mut best) {
+                    break;
                 }
-                let found = if by_rows {
-                    self.with_statistics_by_rows(tiles, aim)?
-                } else {
-                    self.attempt(self.whole, tiles, aim)?
-                };
-                best = match best {
-                    Some(best) => Some(self.better(found, best)),
-                    None => found,
-                };
+            }
+            let statistics = large_statistics(model, &sizes, task.summing());
+            if !statistics.is_empty() {
+                let base = with_masks.unwrap_or_else(|| Prepared::of(model));
+                if self.attempt_statistics(&base, &statistics, task, &mut best)? {
+                    break;
+                }
             }
         }
         Ok(best)
+    }
+
+    /// Keeps the better of the two, and says whether that ends the search.
+    fn settles(&self, found: Option<Trial>, best: &mut Option<Trial>) -> bool {
+        *best = match best.take() {
+            Some(holder) => Some(self.better(found, holder)),
+            None => found,
+        };
+        best.as_ref().is_some_and(|best| self.is_done(best))
     }
 
     fn is_done(&self, trial: &Trial) -> bool {
@@ -111,77 +141,112 @@ impl Attempts<'_> {
         challenger.filter(|challenger| score(challenger) < score(&holder)).unwrap_or(holder)
     }
 
-    fn with_statistics_by_rows(&mut self, tiles: Tiles, aim: Aim) -> Result<Option<Trial>> {
-        let all = statistics::large(self.whole.model, &self.bench.assumed.sizes(self.whole.model));
-        let Some((trial, split)) = self.attempt_by_rows(&all, tiles, aim)? else { return Ok(None) };
-        if split.len() == all.len() {
-            return Ok(Some(trial));
-        }
-        // Those that stayed whole are faster as they were.
-        Ok(match self.attempt_by_rows(&split, tiles, aim)? {
-            Some((fewer, _))
-                if self.is_done(&fewer) || !self.is_done(&trial) && fewer.arena <= trial.arena / 20 * 21 =>
-            {
-                Some(fewer)
-            }
-            _ => (!split.is_empty()).then_some(trial),
-        })
-    }
-
-    /// The trial, and those of the statistics that it has split.
-    fn attempt_by_rows(
+    /// Says whether the search has ended.
+    fn attempt_statistics(
         &mut self,
+        base: &Prepared,
         nodes: &[NodeId],
-        tiles: Tiles,
-        aim: Aim,
-    ) -> Result<Option<(Trial, Vec<NodeId>)>> {
-        if nodes.is_empty() {
-            return Ok(None);
+        task: Task,
+        best: &mut Option<Trial>,
+    ) -> Result<bool> {
+        let found = self.attempt_needed(base, nodes, task, None)?;
+        if self.settles(found, best) {
+            return Ok(true);
         }
-        let mut model: Model = self.whole.model.clone();
-        let rewritten = statistics::take_by_rows(&mut model, nodes);
-        let Some(trial) = self.attempt(&self.bench.whole(&model, Effort::Quick)?, tiles, aim)? else {
-            return Ok(None);
-        };
-        let split =
-            rewritten.into_iter().filter(|(_, new)| new.iter().any(|&node| !trial.model.has_node(node)));
-        let split = split.map(|(old, _)| old).collect();
-        Ok(Some((trial, split)))
+        let aimed_at = if let Aim::Within(limit) = task.aim { limit } else { self.whole.arena / 2 };
+        let all = base.clone().with_statistics(nodes, task.summing());
+        let (sizes, mut copies) = (self.bench.assumed.sizes(&all.model), 0);
+        for most_kept in KEPT_SHARES.map(|share| aimed_at / share) {
+            let Some(Prepared { changes, .. }) = all.with_recomputation(&sizes, most_kept) else { continue };
+            let own = self.whole.model.main().nodes().map(|node| super::profile::arithmetic(node, &sizes));
+            if !task.affords(changes.repeated, own.fold(0, u64::saturating_add)) {
+                self.was_held_back = true;
+                break;
+            }
+            if std::mem::replace(&mut copies, changes.recomputed) == changes.recomputed {
+                continue;
+            }
+            let found = self.attempt_needed(base, nodes, task, Some(most_kept))?;
+            if self.settles(found, best) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
-    fn setting<'w>(&self, whole: &'w Whole, tiles: Tiles) -> Setting<'w> {
+    /// Rewrites all these statistics, and then only those that were split, since the others are faster as they were.
+    fn attempt_needed(
+        &mut self,
+        base: &Prepared,
+        nodes: &[NodeId],
+        task: Task,
+        most_kept: Option<u64>,
+    ) -> Result<Option<Trial>> {
+        let assumed = self.bench.assumed;
+        let prepare = |nodes: &[NodeId]| {
+            let prepared = base.clone().with_statistics(nodes, task.summing());
+            let sizes = assumed.sizes(&prepared.model);
+            most_kept.and_then(|bytes| prepared.with_recomputation(&sizes, bytes)).unwrap_or(prepared)
+        };
+        let all = prepare(nodes);
+        let Some(trial) = self.attempt_on(&all, task)? else { return Ok(None) };
+        let is_split = |it: &&Statistic| it.nodes.iter().any(|&node| !trial.model.has_node(node));
+        let split: Vec<NodeId> =
+            all.changes.statistics.iter().filter(is_split).map(|it| it.original).collect();
+        if split.is_empty() || split.len() == all.changes.statistics.len() {
+            return Ok((!split.is_empty()).then_some(trial));
+        }
+        let is_as_good = |fewer: &Trial, attempts: &Self| {
+            attempts.is_done(fewer) || !attempts.is_done(&trial) && fewer.arena <= trial.arena / 20 * 21
+        };
+        let fewer = self.attempt_on(&prepare(&split), task)?.filter(|fewer| is_as_good(fewer, self));
+        Ok(fewer.or(Some(trial)))
+    }
+
+    fn setting<'w>(&self, whole: &'w Whole, changes: &'w Changes, tiles: Tiles) -> Setting<'w> {
+        let mut statistics: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        if tiles != Tiles::Unrolled {
+            changes.statistics.iter().for_each(|it| statistics.entry(it.input).or_default().push(it));
+        }
         Setting {
             sizes: self.bench.assumed.sizes(whole.model),
             will_alias: self.will_alias,
             tiles,
             loops_over_fixed_axes: self.loops_over_fixed_axes,
-            finished: &whole.finished,
+            finished: if changes.recomputed > 0 { whole.model } else { &whole.finished },
+            statistics,
         }
     }
 
-    fn attempt(&mut self, whole: &Whole, tiles: Tiles, aim: Aim) -> Result<Option<Trial>> {
-        let setting = self.setting(whole, tiles);
+    fn attempt_on(&mut self, prepared: &Prepared, task: Task) -> Result<Option<Trial>> {
+        let whole = self.bench.whole(&prepared.model, Effort::Quick)?;
+        let trial = self.attempt(&whole, &prepared.changes, task)?;
+        Ok(trial.map(|trial| Trial { recomputes: prepared.changes.recomputed > 0, ..trial }))
+    }
+
+    fn attempt(&mut self, whole: &Whole, changes: &Changes, task: Task) -> Result<Option<Trial>> {
+        let setting = self.setting(whole, changes, task.tiles);
         let profile = Profile::of(whole.model.main(), &setting);
-        match aim {
-            Aim::Within(limit) => self.approach(whole, &profile, limit),
-            Aim::Least(spending) => self.descend(whole, &profile, spending),
+        let search = |spending| Search::new(&profile, changes.repeated, spending);
+        match task.aim {
+            Aim::Within(limit) => self.approach(whole, search(Spending::Pieces(1)), limit),
+            Aim::Least(spending) => self.descend(whole, search(spending)),
         }
     }
 
     /// An estimate is of one device and of perfect packing. Its ratio to the real arena carries over.
-    fn approach(&mut self, whole: &Whole, profile: &Profile, limit: u64) -> Result<Option<Trial>> {
+    fn approach(&mut self, whole: &Whole, mut search: Search, limit: u64) -> Result<Option<Trial>> {
         let scaled = |bytes: u64, by: u64, over: u64| {
             (u128::from(bytes) * u128::from(by) / u128::from(over.max(1))) as u64
         };
-        let mut search = Search::new(profile, Spending::Pieces(1));
-        let mut target = scaled(profile.peak(), limit, whole.arena);
+        let mut target = scaled(search.main.peak(), limit, whole.arena);
         for _ in 0..MOST_CORRECTIONS {
             let with_more_pieces = |times: i64| {
                 search.spending = Spending::Pieces(times);
                 search.cover(target)
             };
             let Some(cover) = MORE_PIECES.into_iter().find_map(with_more_pieces) else { break };
-            let Some(trial) = self.trial(whole, profile, &cover)? else { break };
+            let Some(trial) = self.trial(whole, &search, &cover)? else { break };
             if trial.arena <= limit {
                 return Ok(Some(trial));
             }
@@ -190,13 +255,12 @@ impl Attempts<'_> {
         Ok(None)
     }
 
-    fn descend(&mut self, whole: &Whole, profile: &Profile, spending: Spending) -> Result<Option<Trial>> {
+    fn descend(&mut self, whole: &Whole, mut search: Search) -> Result<Option<Trial>> {
         let mut best: Option<Trial> = None;
-        let mut search = Search::new(profile, spending);
         let covers = search.descent();
         self.was_held_back |= search.was_held_back;
         for cover in covers.iter().rev().take(FINALISTS.0) {
-            let Some(trial) = self.trial(whole, profile, cover)? else { continue };
+            let Some(trial) = self.trial(whole, &search, cover)? else { continue };
             let is_large = trial.nodes > FINALISTS.1;
             let leader = self.better(best, trial);
             if is_large || self.is_done(&leader) {
@@ -207,8 +271,20 @@ impl Attempts<'_> {
         Ok(best)
     }
 
-    fn trial(&mut self, whole: &Whole, profile: &Profile, cover: &Cover) -> Result<Option<Trial>> {
-        let written = self.bench.split(whole, profile, cover)?;
-        Ok(written.map_err(|reason| self.refusal = Some(reason)).ok())
+    fn trial(&mut self, whole: &Whole, search: &Search, cover: &Cover) -> Result<Option<Trial>> {
+        let written = self.bench.split(whole, search.main, cover)?;
+        let trial = written.map_err(|reason| self.refusal = Some(reason)).ok();
+        Ok(trial.map(|trial| Trial { extra_arithmetic: search.extra_share(cover), ..trial }))
+    }
+}
+
+impl Task {
+    fn summing(self) -> Summing {
+        if self.tiles == Tiles::Unrolled { Summing::ByLines } else { Summing::InALoop }
+    }
+
+    /// Whether it may repeat this much of the model's own arithmetic.
+    fn affords(self, repeated: u64, own: u64) -> bool {
+        !matches!(self.aim, Aim::Least(Spending::Thrifty(percent)) if repeated > own / 100 * percent)
     }
 }

@@ -14,6 +14,7 @@ use crate::ir::{
     Annotations, Attribute, Attributes, GraphId, NodeId, NodeSpec, Op, Tensor, Text, Value, ValueId,
 };
 use crate::ops::Target;
+use crate::ops::forms::Form;
 
 pub(super) type Built<T> = Result<T, EditError>;
 
@@ -209,6 +210,13 @@ impl<'e, 'm> Builder<'e, 'm> {
         let outputs = self.add_in(graph, |patch| {
             let wires: Vec<_> = inputs.iter().map(|input| Some(input.wire(patch))).collect();
             patch.add_spec(NodeSpec::new(op, attributes), wires);
+        })?;
+        Ok(outputs[0])
+    }
+
+    pub fn spell(&mut self, form: &impl Form, data: ValueId) -> Built<ValueId> {
+        let outputs = self.add_in(self.scope_of([data]), |patch| {
+            patch.spell(form, data);
         })?;
         Ok(outputs[0])
     }

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::prepare::Statistic;
 use super::profile::Step;
 use super::quantized::dequantizer;
 use super::region::{Axes, Member, Region};
@@ -13,6 +14,14 @@ pub(super) struct Dataflow<'p, 'm> {
     /// In the order in which they run.
     pub stages: Vec<Stage<'p, 'm>>,
     pub streams: Vec<Stream<'m>>,
+    pub sums: Vec<Sum<'p>>,
+}
+
+/// A statistic that a loop sums, and the stream that it is of.
+#[derive(Clone, Copy)]
+pub(super) struct Sum<'p> {
+    pub stream: usize,
+    pub statistic: &'p Statistic,
 }
 
 pub(super) struct Stage<'p, 'm> {
@@ -33,6 +42,7 @@ pub(super) struct Stream<'m> {
     pub producer: Option<usize>,
     /// Whether it must exist whole afterwards.
     pub is_exit: bool,
+    pub is_summed: bool,
 }
 
 type StreamKey = (ValueId, SmallVec<[Option<usize>; 2]>);
@@ -40,7 +50,7 @@ type StreamKey = (ValueId, SmallVec<[Option<usize>; 2]>);
 impl<'p, 'm> Dataflow<'p, 'm> {
     /// `None` if a value has no size.
     pub fn of(region: &Region<'p, 'm>) -> Option<Self> {
-        let mut flow = Dataflow { stages: Vec::new(), streams: Vec::new() };
+        let mut flow = Dataflow { stages: Vec::new(), streams: Vec::new(), sums: Vec::new() };
         let mut numbers: FxHashMap<StreamKey, usize> = FxHashMap::default();
         for Member { step, axes } in region.members() {
             let node = region.profile.steps[step].node;
@@ -75,7 +85,8 @@ impl<'p, 'm> Dataflow<'p, 'm> {
                 outputs,
             });
         }
-        flow.streams.iter().any(|stream| stream.is_exit).then_some(flow)
+        let has_results = flow.results().next().is_some();
+        has_results.then_some(flow)
     }
 
     fn stream(
@@ -90,12 +101,16 @@ impl<'p, 'm> Dataflow<'p, 'm> {
         }
         let value = region.profile.graph.model().value(key.0);
         let is_exit = producer.is_some() && region.is_exit(value);
+        let sum = |statistic| Sum { stream: self.streams.len(), statistic };
+        let sums: Vec<Sum> = producer.iter().flat_map(|_| region.statistics_of(value)).map(sum).collect();
+        self.sums.extend(&sums);
         self.streams.push(Stream {
             value,
             axes: key.1.clone(),
             bytes: region.profile.bytes(value)?,
             producer,
             is_exit,
+            is_summed: !sums.is_empty(),
         });
         numbers.insert(key, self.streams.len() - 1);
         Some(self.streams.len() - 1)
@@ -104,6 +119,11 @@ impl<'p, 'm> Dataflow<'p, 'm> {
     /// The numbers of the streams that must exist whole afterwards.
     pub fn exits(&self) -> impl Iterator<Item = usize> + Clone {
         (0..self.streams.len()).filter(|&stream| self.streams[stream].is_exit)
+    }
+
+    /// The same with those that are summed: the streams of which every row must be computed.
+    pub fn results(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.streams.len()).filter(|&it| self.streams[it].is_exit || self.streams[it].is_summed)
     }
 
     /// The numbers of the streams that exist whole before.

@@ -17,11 +17,11 @@ mod integer;
 mod lengths;
 mod loops;
 mod notes;
+mod prepare;
 mod profile;
 mod quantized;
 mod region;
 mod search;
-mod statistics;
 mod trial;
 mod unrolled;
 

@@ -51,6 +51,13 @@ impl Finding<'_> {
             "{subject} is at most {arena}{}{share}, for {extra:.1}% more arithmetic.",
             self.scope()
         ));
+        if trial.recomputes {
+            let help =
+                if assumed.is_huge() { "Bounds (--max-dim) or fixed sizes" } else { "A larger budget" };
+            notes.push(format!(
+                "Images too large to keep are computed again after each statistic. {help} would repeat less."
+            ));
+        }
         if let Some(grower) = &trial.grower {
             notes.push(format!("It grows with the input, as the result of {} does.", with_obstacle(grower)));
         }

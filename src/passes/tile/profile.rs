@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::estimate::{Accesses, BackwardWalk, Buffer, BufferInfo, Reuse};
 use super::lengths::Lengths;
+use super::prepare::Statistic;
 use crate::analysis::sizes::Sizes;
 use crate::ir::{Dim, Graph, Model, Node, NodeId, Op, Value, ValueId};
 use crate::ops::tiling::{self, Cuts, Obstacle, Sliding, Tiling};
@@ -23,6 +24,8 @@ pub(super) struct Setting<'m> {
     pub loops_over_fixed_axes: bool,
     /// The model after the later passes, whose order of nodes the profile takes.
     pub finished: &'m Model,
+    /// Those that a loop may sum, by the value that they are of.
+    pub statistics: FxHashMap<ValueId, Vec<&'m Statistic>>,
 }
 
 pub(super) struct Profile<'m> {
@@ -208,9 +211,7 @@ impl<'m> Step<'m> {
         if !matches!(node.op(), Op::Shape | Op::Size) {
             accesses.reads.extend(node.reads().map(|value| Buffer::Value(value.id())));
         }
-        let arithmetic = ops::arithmetic(&Call::of(node), node.output(0).map(Value::ty));
-        let arithmetic =
-            arithmetic.and_then(|count| setting.sizes.largest(&count)).unwrap_or(0).max(0) as u64;
+        let arithmetic = arithmetic(node, &setting.sizes);
         Step { node, accesses, live: 0, arithmetic, waits_for, bodies, setting, splits: OnceCell::new() }
     }
 
@@ -268,6 +269,11 @@ impl<'m> Step<'m> {
     pub fn axes(&self) -> impl Iterator<Item = usize> + Clone {
         (0..self.splits().map_or(0, <[_]>::len)).filter(|&axis| self.split(axis).is_some())
     }
+}
+
+pub(super) fn arithmetic(node: Node, sizes: &Sizes) -> u64 {
+    let count = ops::arithmetic(&Call::of(node), node.output(0).map(Value::ty));
+    count.and_then(|count| sizes.largest(&count)).unwrap_or(0).max(0) as u64
 }
 
 /// The later passes add copies between devices and may merge old ones, but leave all other nodes.

@@ -11,6 +11,8 @@
 //!   |   phase 1
 //!   y (exit)
 //! ```
+//!
+//! A loop has no phases. It sums statistics as it goes, and what needs them runs in a later region.
 
 use std::ops::Range;
 
@@ -18,6 +20,7 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::integer::Int;
+use super::prepare::Statistic;
 use super::profile::Profile;
 use super::quantized;
 use crate::ir::{Node, Op, Value};
@@ -58,6 +61,8 @@ enum Role {
     Member(Axes),
     /// It runs whole, at the start of its phase.
     Between,
+    /// It belongs to a statistic that the loop sums.
+    Summed,
     After,
 }
 
@@ -84,6 +89,7 @@ impl<'p, 'm> Region<'p, 'm> {
             let torn: Vec<usize> = steps.filter(|&step| quantized::is_torn(&region, step)).collect();
             if torn.is_empty() {
                 region.assign_phases();
+                region.take_statistics();
                 return Some(region);
             }
             if torn.contains(&seed.step) {
@@ -96,6 +102,17 @@ impl<'p, 'm> Region<'p, 'm> {
 
     pub fn members(&self) -> impl DoubleEndedIterator<Item = Member> {
         self.span.clone().filter_map(|step| Some(Member { step, axes: self.axes_at(step)?.clone() }))
+    }
+
+    /// The steps that the split replaces: the members, and the statistics that a loop sums.
+    pub fn replaced(&self) -> impl Iterator<Item = usize> {
+        self.span.clone().filter(|&step| self.is_replaced(step))
+    }
+
+    /// The statistics of a member's output that the loop sums.
+    pub fn statistics_of(&self, value: Value) -> impl Iterator<Item = &'m Statistic> {
+        let all = self.profile.setting.statistics.get(&value.id()).into_iter().flatten().copied();
+        all.filter(|statistic| *self.role(self.steps_of(statistic)[0]) == Role::Summed)
     }
 
     /// The other steps of the span that run before the region.
@@ -118,7 +135,7 @@ impl<'p, 'm> Region<'p, 'm> {
     }
 
     pub fn has(&self, node: Node) -> bool {
-        self.profile.step_of(node).is_some_and(|step| self.axes_at(step).is_some())
+        self.profile.step_of(node).is_some_and(|step| self.is_replaced(step))
     }
 
     /// Whether a member's output must exist whole.
@@ -196,6 +213,34 @@ impl<'p, 'm> Region<'p, 'm> {
 
     fn axes_at(&self, step: usize) -> Option<&Axes> {
         if let Role::Member(axes) = self.role(step) { Some(axes) } else { None }
+    }
+
+    fn is_replaced(&self, step: usize) -> bool {
+        matches!(self.role(step), Role::Member(_) | Role::Summed)
+    }
+
+    /// A node of another graph has no step, and lies outside any span.
+    fn steps_of(&self, statistic: &Statistic) -> SmallVec<[usize; 4]> {
+        let step_of = |&node| self.profile.step_of(self.profile.graph.model().node(node));
+        statistic.nodes.iter().map(|node| step_of(node).unwrap_or(usize::MAX)).collect()
+    }
+
+    /// Takes in each statistic of a member that reduces all the axes that are split.
+    fn take_statistics(&mut self) {
+        let statistics = &self.profile.setting.statistics;
+        if statistics.is_empty() {
+            return;
+        }
+        for Member { step, axes } in self.members().collect::<Vec<_>>() {
+            let outputs = self.profile.steps[step].node.outputs().flatten();
+            for statistic in outputs.filter_map(|output| statistics.get(&output.id())).flatten() {
+                let steps = self.steps_of(statistic);
+                let is_free = |&step: &usize| *self.role(step) == Role::After && self.may_join(step);
+                if axes.iter().all(|axis| statistic.reduce.axes.contains(axis)) && steps.iter().all(is_free) {
+                    steps.into_iter().for_each(|step| self.set_role(step, Role::Summed));
+                }
+            }
+        }
     }
 
     fn may_join(&self, step: usize) -> bool {

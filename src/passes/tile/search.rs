@@ -100,8 +100,9 @@ pub(super) enum Spending {
 
 pub(super) struct Search<'p, 'm> {
     pub main: &'p Profile<'m>,
-    /// The arithmetic of the whole model.
+    /// The arithmetic of the whole model, and what was added to that before the search.
     arithmetic: u64,
+    repeated: u64,
     /// Whether it may have passed over a split for its price.
     pub was_held_back: bool,
     pub spending: Spending,
@@ -124,10 +125,11 @@ impl Goal {
 }
 
 impl<'p, 'm> Search<'p, 'm> {
-    pub fn new(main: &'p Profile<'m>, spending: Spending) -> Self {
+    pub fn new(main: &'p Profile<'m>, repeated: u64, spending: Spending) -> Self {
         Search {
             main,
-            arithmetic: main.arithmetic(),
+            arithmetic: main.arithmetic().saturating_sub(repeated),
+            repeated,
             was_held_back: false,
             spending,
             estimates: FxHashMap::default(),
@@ -136,10 +138,15 @@ impl<'p, 'm> Search<'p, 'm> {
     }
 
     pub fn cover(&mut self, target: u64) -> Option<Cover<'p, 'm>> {
-        let mut cover = Cover::default();
+        let mut cover = Cover { extra_arithmetic: self.repeated, ..Cover::default() };
         self.work = 0;
         cover.peak = self.cover_graph(self.main, target, &mut cover)?;
         Some(cover)
+    }
+
+    /// What the cover adds to the arithmetic, as a share of the model's own.
+    pub fn extra_share(&self, cover: &Cover) -> f64 {
+        cover.extra_arithmetic as f64 / self.arithmetic.max(1) as f64
     }
 
     /// Covers for ever lower targets, by bisection. The last is within 2% of the least that is found.
@@ -312,7 +319,7 @@ fn unbounded_axes(profile: &Profile, seed: &Member) -> usize {
 /// Spans within the region that start and end where little is live, each with its last hot step.
 fn candidate_spans(region: &Region, seed: usize, hot: usize, target: u64) -> Vec<(usize, Range<usize>)> {
     let profile = region.profile;
-    let members: Vec<usize> = region.members().map(|member| member.step).collect();
+    let members: Vec<usize> = region.replaced().collect();
     let is_narrower = |place: usize, narrowest: &mut u64| {
         let is_narrower = profile.between[place] < *narrowest;
         *narrowest = profile.between[place].min(*narrowest);

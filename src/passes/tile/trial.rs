@@ -35,6 +35,8 @@ pub(super) struct Trial {
     pub outcome: Outcome,
     /// As a share of the model's own.
     pub extra_arithmetic: f64,
+    /// Whether layers run again after a statistic.
+    pub recomputes: bool,
     /// The node that runs when the most memory is live.
     pub limiter: Option<Culprit>,
     /// The node that gives the largest value that still grows with an open axis.
@@ -100,9 +102,7 @@ impl Bench<'_> {
             return Ok(Err("the sizes of its pieces could not be planned".to_owned()));
         }
         let arena = largest_arena(&finished, &sizes, Effort::Quick);
-        let mut trial = self.trial(model, &finished, &sizes, arena.bytes, outcome, profile);
-        trial.extra_arithmetic = cover.extra_arithmetic as f64 / profile.arithmetic().max(1) as f64;
-        Ok(Ok(trial))
+        Ok(Ok(self.trial(model, &finished, &sizes, arena.bytes, outcome, profile)))
     }
 
     fn trial(
@@ -124,6 +124,7 @@ impl Bench<'_> {
             arena,
             outcome,
             extra_arithmetic: 0.0,
+            recomputes: false,
             limiter: peak.and_then(|peak| peak.node).map(culprit),
             grower: growing.and_then(|value| value.producer()).map(culprit),
         }

@@ -1,7 +1,7 @@
 //! Copies a region's nodes into the body of a loop.
 
 use super::geometry::Geometry;
-use super::{Emitter, Scope, known};
+use super::{Emitter, Results, Scope, known};
 use crate::analysis::footprint::{dequantizes_weight, is_fused_weight, is_narrow_matrix};
 use crate::edit::{Patch, Wire};
 use crate::ir::{Attributes, Node, NodeSpec, Op, Value, ValueId};
@@ -45,7 +45,7 @@ pub(super) fn node_on_a_part(stage: &Stage) -> Option<PartialNode> {
 
 impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
     /// Runs all stages on the sources that `scope` has, and gives the exits.
-    pub(super) fn copy_stages(&mut self, mut scope: Scope) -> Built<Vec<ValueId>> {
+    pub(super) fn copy_stages(&mut self, mut scope: Scope) -> Built<Results> {
         for stage in &self.flow.stages {
             let operands: Vec<_> = stage.inputs.iter().map(|stream| scope.values[(*stream)?]).collect();
             let partial = known(node_on_a_part(stage))?;
@@ -54,7 +54,7 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
                 scope.values[output] = Some(result);
             }
         }
-        self.flow.exits().map(|exit| known(scope.values[exit])).collect()
+        self.results(|stream| scope.values[stream])
     }
 
     /// Adds `partial` to the innermost body. `pieces` has the inputs that are cut, and `shape` is its result's.

@@ -12,7 +12,7 @@
 use super::body::node_on_a_part;
 use super::geometry::{Geometry, units_for};
 use super::join::Collector;
-use super::{Emitter, Scope, known};
+use super::{Emitter, Level, Results, Scope, known};
 use crate::ir::{ElementType, Op, Tensor, Value, ValueId};
 use crate::ops::numbers::tensor_of;
 use crate::ops::tiling::{Padding, PartialNode, Rows, Sliding};
@@ -64,7 +64,7 @@ impl Carry {
             return None;
         }
         // Coarse streams advance by whole rows, so where the exits' pieces end decides how far ahead they must be.
-        let exit = flow.exits().next()?;
+        let exit = flow.results().next()?;
         let phases = geometry.rates[exit].min(MOST_PHASES);
         let all =
             (0..phases).filter_map(|phase| Carry::ending_at(flow, geometry, |rate| phase * rate / phases));
@@ -74,7 +74,7 @@ impl Carry {
     /// `end` says for an exit of some rate at which row of a unit its pieces end.
     fn ending_at(flow: &Dataflow, geometry: &Geometry, end: impl Fn(i64) -> i64) -> Option<Carry> {
         let mut needs: Vec<Option<i64>> = vec![None; flow.streams.len()];
-        flow.exits().for_each(|exit| needs[exit] = Some(end(geometry.rates[exit])));
+        flow.results().for_each(|exit| needs[exit] = Some(end(geometry.rates[exit])));
         for stage in flow.stages.iter().rev() {
             let sliding = geometry.sliding(stage);
             let wanted = stage.outputs.iter().filter_map(|&output| needs[output]).max();
@@ -110,7 +110,7 @@ impl Carry {
             let rows = self.first_rows(geometry, exit, units);
             (&lengths[exit] - (rows.start + 1)).max(0) / (rows.end - rows.start) + 1
         };
-        flow.exits().map(for_exit).reduce(|a, b| a.max(b)).unwrap_or(Int::Fixed(1))
+        flow.results().map(for_exit).reduce(|a, b| a.max(b)).unwrap_or(Int::Fixed(1))
     }
 }
 
@@ -166,10 +166,10 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
     pub(super) fn carrying_loop(
         &mut self,
         geometry: &Geometry,
-        units: i64,
+        level: Level,
         scope: &Scope,
-    ) -> Built<Vec<ValueId>> {
-        let flow = self.flow;
+    ) -> Built<Results> {
+        let (flow, units) = (self.flow, level.units);
         let carry = known(Carry::of(flow, geometry))?;
         let lengths = geometry.lengths(flow, &scope.lead_length(flow, geometry)?);
         let piece_rows: Vec<Int> = geometry.rates.iter().map(|rate| Int::Fixed(units * rate)).collect();
@@ -177,9 +177,9 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
 
         let handed_on: Vec<usize> =
             (0..flow.streams.len()).filter(|&stream| carry.carried[stream] > 0).collect();
-        let mut collector = Collector::new(self, geometry)?;
-        let mut initial_values = collector.initial_values();
-        let sequences = initial_values.len();
+        let mut collector = Collector::new(self, geometry, &[level], &part)?;
+        let mut initial_values = collector.initial_values(self)?;
+        let collected = initial_values.len();
         for &stream in &handed_on {
             let shape = self.shape_with_rows(&part, geometry, stream, carry.carried[stream])?;
             initial_values.push(self.builder.filled(self.zero_of(stream)?, &shape)?);
@@ -190,22 +190,22 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
         let trip = Trip { geometry, carry: &carry, units, done, whole: scope, part: &part };
 
         let mut carried = vec![None; flow.streams.len()];
-        for (&stream, &input) in handed_on.iter().zip(&open.carried[sequences..]) {
+        for (&stream, &input) in handed_on.iter().zip(&open.carried[collected..]) {
             carried[stream] = Some(input);
         }
         let buffers = self.carrying_body(&trip, &carried)?;
-        let pieces = flow.exits().map(|exit| Ok(known(buffers[exit])?.piece)).collect::<Built<Vec<_>>>()?;
+        let pieces = self.results(|stream| Some(buffers[stream]?.piece))?;
         let own_rows = |exit: usize| {
             let above = Int::Fixed(0) - trip.offset(exit) - trip.first_rows(exit).start;
             above.max(0)..(above + &lengths[exit]).max(0)
         };
-        collector.collect(self, &open.carried, &pieces, own_rows)?;
+        collector.collect(self, &open.carried, pieces, own_rows)?;
         let mut next_values = collector.carried.clone();
         for &stream in &handed_on {
             next_values.push(self.rows_to_hand_on(&trip, stream, known(buffers[stream])?)?);
         }
         let mut outputs = self.builder.close_loop(&open, &next_values, &collector.scanned)?;
-        outputs.drain(sequences..next_values.len());
+        outputs.drain(collected..next_values.len());
 
         let locate = |exit: usize, row: &Int| {
             let rows = trip.first_rows(exit);

@@ -22,6 +22,9 @@ const COPIES_PER_JOIN: f64 = 4.0;
 /// The small nodes that each trip adds, and each stream with carried rows.
 const NODES_PER_TRIP: usize = 12;
 const NODES_PER_CARRY: usize = 7;
+/// The nodes that sum a statistic, and how many copies of its stream they hold and make.
+const NODES_PER_SUM: usize = 24;
+const COPIES_PER_SUM: f64 = 3.0;
 /// How many trips below the largest that fits are tried.
 const SMALLER_TRIES: i64 = 3;
 /// Each size that is tried for the outer loop is this many times the one before.
@@ -96,7 +99,7 @@ impl<'a, 'p, 'm> Costs<'a, 'p, 'm> {
         for (index, stage) in flow.stages.iter().enumerate() {
             stage.streams_read().for_each(|stream| last_reads[stream] = index);
         }
-        flow.exits().for_each(|exit| last_reads[exit] = usize::MAX);
+        flow.results().for_each(|exit| last_reads[exit] = usize::MAX);
         let (during, around) = live_outside(region, flow);
         Some(Costs { region, flow, geometries, carry, last_reads, during, around })
     }
@@ -175,7 +178,7 @@ impl<'a, 'p, 'm> Costs<'a, 'p, 'm> {
             (count, coverage) = (count * trips.count, coverage * trips.coverage);
         }
         let arithmetic = self.arithmetic();
-        let mut nodes = self.flow.stages.len() + NODES_PER_TRIP;
+        let mut nodes = self.flow.stages.len() + NODES_PER_TRIP + NODES_PER_SUM * self.flow.sums.len();
         // The bytes that are copied in each trip, however far it advances, and those that are copied once.
         let (mut handed_on, mut copied) = (0.0, 0.0);
         for stream in 0..self.flow.streams.len() {
@@ -279,7 +282,8 @@ impl<'a, 'p, 'm> Costs<'a, 'p, 'm> {
             peak = peak.max(live + copies + if is_in_place { 0.0 } else { written });
             live += written - dying.iter().map(|&stream| bytes[stream]).sum::<f64>();
         }
-        peak
+        let summed = self.flow.sums.iter().map(|sum| bytes[sum.stream]).fold(0.0, f64::max);
+        peak.max(live + COPIES_PER_SUM * summed)
     }
 
     fn is_padded(&self, nest: &[Level], stage: &Stage) -> bool {
@@ -302,9 +306,11 @@ fn live_outside(region: &Region, flow: &Dataflow) -> (u64, u64) {
     let outside = members
         .flat_map(|node| node.inputs().flatten())
         .filter(|input| input.producer().is_none_or(|it| !region.has(it)));
+    let statistics =
+        flow.sums.iter().flat_map(|sum| sum.statistic.variance.into_iter().chain([sum.statistic.result]));
     let the_loop = Accesses {
         reads: outside.map(|input| Buffer::Value(input.id())).collect(),
-        writes: exits.map(|exit| Buffer::Value(exit.id())).collect(),
+        writes: exits.map(|exit| exit.id()).chain(statistics).map(Buffer::Value).collect(),
         ..Accesses::default()
     };
     let during = walk.step(&the_loop, info);

@@ -117,7 +117,7 @@ impl Geometry {
         let union =
             |a: Option<Rows>, b: &Rows| Some(a.map_or(b.clone(), |a| a.start.min(b.start)..a.end.max(b.end)));
         let mut needs: Vec<Option<Rows>> = vec![None; flow.streams.len()];
-        flow.exits().for_each(|exit| needs[exit] = Some(0..self.rates[exit]));
+        flow.results().for_each(|exit| needs[exit] = Some(0..self.rates[exit]));
         for stage in flow.stages.iter().rev() {
             let of_outputs = stage.outputs.iter().filter_map(|&output| needs[output].as_ref());
             let Some(rows) = of_outputs.fold(None, union) else { continue };

@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use super::geometry::Geometry;
-use super::{Emitter, Scope, known};
+use super::sums::Accumulator;
+use super::{Emitter, Level, Results, Scope, known};
 use crate::ir::{Op, ValueId};
 use crate::passes::tile::builder::Built;
 use crate::passes::tile::integer::Int;
@@ -14,8 +15,9 @@ use crate::passes::tile::integer::Int;
 /// With fewer elements in a row, an index for each row would rival the tensor itself.
 const LEAST_ROW: i64 = 8;
 
-pub(super) struct Collector {
+pub(super) struct Collector<'p> {
     level: usize,
+    accumulators: Vec<Accumulator<'p>>,
     /// An empty sequence for each exit. None if the pieces are stacked.
     sequences: Vec<ValueId>,
     /// What the body gives as carried values, and as scan outputs.
@@ -23,8 +25,16 @@ pub(super) struct Collector {
     pub scanned: Vec<ValueId>,
 }
 
-impl Collector {
-    pub fn new(emitter: &mut Emitter, geometry: &Geometry) -> Built<Collector> {
+impl<'p> Collector<'p> {
+    /// For the first of `levels`, whose body has the shapes of `part`.
+    pub fn new(
+        emitter: &mut Emitter<'_, '_, 'p, '_, '_>,
+        geometry: &Geometry,
+        levels: &[Level],
+        part: &Scope,
+    ) -> Built<Self> {
+        let accumulators = emitter.flow.sums.iter().map(|&sum| emitter.accumulator(sum, levels, part));
+        let accumulators = accumulators.collect::<Built<_>>()?;
         let mut sequences = Vec::new();
         if emitter.joins_by_sequence(geometry) {
             for exit in emitter.flow.exits() {
@@ -32,27 +42,43 @@ impl Collector {
                 sequences.push(emitter.builder.add_with(Op::SequenceEmpty, &[], "dtype", element.code())?);
             }
         }
-        Ok(Collector { level: geometry.level, sequences, carried: Vec::new(), scanned: Vec::new() })
+        Ok(Collector {
+            level: geometry.level,
+            accumulators,
+            sequences,
+            carried: Vec::new(),
+            scanned: Vec::new(),
+        })
     }
 
     /// The first values that the loop carries.
-    pub fn initial_values(&self) -> Vec<ValueId> {
-        self.sequences.clone()
+    pub fn initial_values(&self, emitter: &mut Emitter) -> Built<Vec<ValueId>> {
+        let mut values = Vec::new();
+        for accumulator in &self.accumulators {
+            values.extend(accumulator.initial_values(emitter.builder)?);
+        }
+        values.extend(&self.sequences);
+        Ok(values)
     }
 
-    /// Takes a piece of each exit, in the body. `own_rows` says which of its rows the trip is to give.
+    /// Takes what a trip gives, in the body. `own_rows` says which rows of a stream the trip is to give.
     pub fn collect(
         &mut self,
         emitter: &mut Emitter,
-        carried: &[ValueId],
-        pieces: &[ValueId],
+        mut carried: &[ValueId],
+        Results { exits: pieces, sums }: Results,
         own_rows: impl Fn(usize) -> Range<Int>,
     ) -> Built<()> {
+        for (accumulator, piece) in self.accumulators.iter().zip(sums) {
+            let (so_far, rows) =
+                (known(carried.split_off(..accumulator.count()))?, own_rows(accumulator.stream()));
+            self.carried.extend(accumulator.merge(emitter.builder, so_far, piece, rows)?);
+        }
         if self.sequences.is_empty() {
-            self.scanned = pieces.to_vec();
+            self.scanned = pieces;
             return Ok(());
         }
-        for ((exit, &piece), &sequence) in emitter.flow.exits().zip(pieces).zip(carried) {
+        for ((exit, piece), &sequence) in emitter.flow.exits().zip(pieces).zip(carried) {
             let rows = own_rows(exit);
             let cropped = emitter.builder.slice(piece, self.axis(emitter, exit)?, rows.start, rows.end)?;
             emitter.builder.uncounted.push(cropped);
@@ -65,11 +91,15 @@ impl Collector {
     pub fn join(
         &self,
         emitter: &mut Emitter,
-        outputs: &[ValueId],
+        mut outputs: &[ValueId],
         whole: &Scope,
         part: &Scope,
         locate: impl Fn(usize, &Int) -> (Int, Int),
-    ) -> Built<Vec<ValueId>> {
+    ) -> Built<Results> {
+        let mut sums = Vec::new();
+        for accumulator in &self.accumulators {
+            sums.push(accumulator.result(emitter.builder, known(outputs.split_off(..accumulator.count()))?)?);
+        }
         let mut joined = Vec::new();
         for (exit, &pieces) in emitter.flow.exits().zip(outputs) {
             let (axis, shape) = (self.axis(emitter, exit)?, &whole.shapes[exit]);
@@ -84,7 +114,7 @@ impl Collector {
             made.push(pieces);
             emitter.count_as_its_stream(exit, &made);
         }
-        Ok(joined)
+        Ok(Results { exits: joined, sums })
     }
 
     fn axis(&self, emitter: &Emitter, exit: usize) -> Built<usize> {

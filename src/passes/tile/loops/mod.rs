@@ -2,7 +2,7 @@
 //!
 //! `geometry` finds how the region's values line up along an axis. A loop then gets its halos in one of two
 //! ways: `overlap` computes them again, and `carry` hands them from trip to trip. `fit` chooses between those,
-//! `body` copies the nodes, and `join` makes the results whole.
+//! `body` copies the nodes, `join` makes the results whole, and `sums` takes their statistics.
 
 mod body;
 mod carry;
@@ -10,6 +10,7 @@ mod fit;
 mod geometry;
 mod join;
 mod overlap;
+mod sums;
 
 use smallvec::SmallVec;
 
@@ -25,6 +26,7 @@ use crate::ir::{Graph, GraphId, Op, Type, ValueId};
 use crate::ops::Target;
 use crate::options::Tiles;
 use geometry::Geometry;
+use sums::Partial;
 
 /// The slot of the first value that a `Loop` carries.
 const FIRST_CARRIED: usize = 2;
@@ -47,6 +49,14 @@ struct Scope {
     /// For each stream, its value if it exists here.
     values: Vec<Option<ValueId>>,
     shapes: Vec<Vec<Int>>,
+}
+
+/// What some loops give, or what one trip does.
+struct Results {
+    /// For each exit.
+    exits: Vec<ValueId>,
+    /// For each statistic.
+    sums: Vec<Partial>,
 }
 
 struct Emitter<'a, 'e, 'p, 'm, 'n> {
@@ -73,18 +83,24 @@ pub(super) fn emit(builder: &mut Builder, region: &Region, flow: &Dataflow, nest
         whole = whole.along(flow, &geometry, &whole.lead_length(flow, &geometry)?);
     }
     let mut emitter = Emitter { builder, region, flow, bodies: Vec::new() };
-    let joined = emitter.nest(nest, &whole)?;
+    let results = emitter.nest(nest, &whole)?;
     let bodies = emitter.bodies;
 
     // The last node of each join is made again, as the producer of the exit itself.
     let model = builder.editor.model();
     let mut patch = Patch::new(region.profile.graph);
-    let members = region.members().map(|member| region.profile.steps[member.step].node.id());
-    members.filter_map(|id| model.get_node(id)).for_each(|node| patch.replace(node));
-    for (exit, whole) in flow.exits().zip(joined) {
+    let replaced = region.replaced().map(|step| region.profile.steps[step].node.id());
+    replaced.filter_map(|id| model.get_node(id)).for_each(|node| patch.replace(node));
+    let mut heirs: Vec<_> =
+        flow.exits().map(|exit| flow.streams[exit].value.id()).zip(results.exits).collect();
+    for (sum, summed) in flow.sums.iter().zip(results.sums) {
+        heirs.push((sum.statistic.result, summed.value));
+        heirs.extend(sum.statistic.variance.zip(summed.variance));
+    }
+    for (value, whole) in heirs {
         let last = known(model.value(whole).producer())?;
         let again = patch.rebuild(last, last.inputs().map(|input| input.map(Into::into)));
-        patch.write(again.output(0), flow.streams[exit].value);
+        patch.write(again.output(0), region.profile.graph.model().value(value));
     }
     let applied = builder.editor.apply(patch)?;
     builder.added.extend(applied.added());
@@ -94,15 +110,23 @@ pub(super) fn emit(builder: &mut Builder, region: &Region, flow: &Dataflow, nest
 
 impl Emitter<'_, '_, '_, '_, '_> {
     /// Computes the exits from the sources that `scope` has, in these loops.
-    fn nest(&mut self, levels: &[Level], scope: &Scope) -> Built<Vec<ValueId>> {
-        let Some((level, inner)) = levels.split_first() else {
+    fn nest(&mut self, levels: &[Level], scope: &Scope) -> Built<Results> {
+        let Some(level) = levels.first() else {
             return self.copy_stages(scope.clone());
         };
         let geometry = known(Geometry::of(self.region, self.flow, level.axis))?;
         match level.carries {
-            true => self.carrying_loop(&geometry, level.units, scope),
-            false => self.overlapping_loop(&geometry, level.units, inner, scope),
+            true => self.carrying_loop(&geometry, *level, scope),
+            false => self.overlapping_loop(&geometry, levels, scope),
         }
+    }
+
+    /// What a trip gives, if `piece_of` has its rows of each stream.
+    fn results(&mut self, piece_of: impl Fn(usize) -> Option<ValueId>) -> Built<Results> {
+        let flow = self.flow;
+        let exits = flow.exits().map(|exit| known(piece_of(exit))).collect::<Built<_>>()?;
+        let sums = flow.sums.iter().map(|&sum| self.start_sum(sum, known(piece_of(sum.stream))?));
+        Ok(Results { exits, sums: sums.collect::<Built<_>>()? })
     }
 
     /// Only a sequence joins with one copy. But it has no place in a plan, and OpenVINO cannot run it.
@@ -154,5 +178,10 @@ fn describe(region: &Region, flow: &Dataflow, nest: &[Level]) -> Built<String> {
             last.axes[level.axis]
         ));
     }
-    Ok(format!("into {}", loops.join(", and in it ")))
+    let sums = match flow.sums.len() {
+        0 => String::new(),
+        1 => ", which sums a statistic".to_owned(),
+        count => format!(", which sums {count} statistics"),
+    };
+    Ok(format!("into {}{sums}", loops.join(", and in it ")))
 }

@@ -9,7 +9,7 @@
 
 use super::geometry::Geometry;
 use super::join::Collector;
-use super::{Emitter, Level, Scope, known};
+use super::{Emitter, Level, Results, Scope, known};
 use crate::ir::ValueId;
 use crate::passes::tile::builder::Built;
 use crate::passes::tile::integer::Int;
@@ -56,16 +56,16 @@ impl Emitter<'_, '_, '_, '_, '_> {
     pub(super) fn overlapping_loop(
         &mut self,
         geometry: &Geometry,
-        most_units: i64,
-        inner: &[Level],
+        levels: &[Level],
         scope: &Scope,
-    ) -> Built<Vec<ValueId>> {
-        let flow = self.flow;
-        let windows = Windows::over(geometry, most_units, &scope.lead_length(flow, geometry)?);
+    ) -> Built<Results> {
+        let (flow, inner) = (self.flow, &levels[1..]);
+        let windows = Windows::over(geometry, levels[0].units, &scope.lead_length(flow, geometry)?);
         let mut part = scope.along(flow, geometry, &windows.rows);
 
-        let mut collector = Collector::new(self, geometry)?;
-        let open = self.builder.open_loop(&windows.trips, &collector.initial_values())?;
+        let mut collector = Collector::new(self, geometry, levels, &part)?;
+        let initial_values = collector.initial_values(self)?;
+        let open = self.builder.open_loop(&windows.trips, &initial_values)?;
         self.bodies.push(open.body);
         let trip = self.builder.counter(&open)?;
         let start = windows.start(&trip);
@@ -88,7 +88,7 @@ impl Emitter<'_, '_, '_, '_, '_> {
             let rate = geometry.rates[exit];
             trip.min(1) * &kept * rate..(&kept + &windows.stride) * rate + &is_last * TO_THE_END
         };
-        collector.collect(self, &open.carried, &pieces, own_rows)?;
+        collector.collect(self, &open.carried, pieces, own_rows)?;
         let outputs = self.builder.close_loop(&open, &collector.carried, &collector.scanned)?;
 
         let locate = |exit: usize, row: &Int| {

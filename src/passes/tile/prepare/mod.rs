@@ -1,0 +1,123 @@
+//! Rewrites that are of no use by themselves, but let a model be split further. Each is tried on a copy.
+
+mod masks;
+mod recompute;
+mod statistics;
+
+use rustc_hash::FxHashMap;
+
+pub(super) use statistics::{Statistic, Summing, large as large_statistics};
+
+use super::profile::arithmetic;
+use crate::analysis::sizes::Sizes;
+use crate::edit::{Editor, NodeRef, Patch, Wire};
+use crate::ir::{Model, Node, NodeId, NodeSpec, Value, ValueId};
+use crate::ops::tiling;
+
+#[derive(Clone)]
+pub(super) struct Prepared {
+    pub model: Model,
+    pub changes: Changes,
+}
+
+/// What the search must know of the rewrites.
+#[derive(Clone, Default)]
+pub(super) struct Changes {
+    pub statistics: Vec<Statistic>,
+    /// The arithmetic that copies of nodes add.
+    pub repeated: u64,
+    /// How many nodes were copied to follow a statistic. The layout then has the order in which all must run.
+    pub recomputed: usize,
+}
+
+impl Prepared {
+    pub fn of(model: &Model) -> Prepared {
+        Prepared { model: model.clone(), changes: Changes::default() }
+    }
+
+    /// With a copy for each reader of a mask that has more bytes than this. `None` if there is no such mask.
+    pub fn with_own_masks(model: &Model, sizes: &Sizes, most_shared: u64) -> Option<Prepared> {
+        let patch = masks::for_each_reader(model.main(), sizes, most_shared)?;
+        Prepared::of(model).with_copies(sizes, patch)
+    }
+
+    pub fn with_statistics(mut self, nodes: &[NodeId], summing: Summing) -> Prepared {
+        self.changes.statistics = statistics::rewrite(&mut editor(&mut self.model), nodes, summing);
+        self
+    }
+
+    /// With no value of more than `most_kept` bytes waiting for a statistic. `None` if none waits.
+    pub fn with_recomputation(&self, sizes: &Sizes, most_kept: u64) -> Option<Prepared> {
+        let copies = recompute::in_passes(self.model.main(), sizes, &self.changes.statistics, most_kept)?;
+        let mut prepared = self.clone();
+        prepared.changes.recomputed = copies.patch.node_count();
+        prepared.with_copies(sizes, copies)
+    }
+
+    fn with_copies(mut self, sizes: &Sizes, Copies { patch, order }: Copies) -> Option<Prepared> {
+        let total = |model: &Model| {
+            model.main().nodes().map(|node| arithmetic(node, sizes)).fold(0, u64::saturating_add)
+        };
+        let before = total(&self.model);
+        let mut editor = editor(&mut self.model);
+        let applied = editor.apply(patch).ok()?;
+        let mut order: Vec<NodeId> = order.into_iter().filter_map(|node| applied.node(node)).collect();
+        order.retain(|&node| editor.model().has_node(node));
+        editor.reorder(editor.model().main().id(), &order);
+        self.changes.repeated =
+            self.changes.repeated.saturating_add(total(&self.model).saturating_sub(before));
+        Some(self)
+    }
+}
+
+fn editor(model: &mut Model) -> Editor<'_> {
+    let mut editor = Editor::keeping_values(model);
+    editor.enter_pass("tile");
+    editor
+}
+
+/// A patch that copies nodes, and the order of all nodes after it.
+struct Copies {
+    patch: Patch,
+    order: Vec<NodeRef>,
+}
+
+impl Copies {
+    /// Gives `readers` a copy of their own of each value that `is_copied`, with all of that kind behind it.
+    /// The copies come next in the order, and then the readers.
+    fn add_readers(&mut self, readers: &[Node], is_copied: impl Fn(Value) -> bool) {
+        let mut originals: FxHashMap<NodeId, Node> = FxHashMap::default();
+        let editable = || readers.iter().copied().filter(|reader| !reader.annotations().excludes("tile"));
+        let mut pending: Vec<Node> = editable().collect();
+        while let Some(node) = pending.pop() {
+            let producers = node.inputs().flatten().filter(|&it| is_copied(it)).filter_map(Value::producer);
+            pending.extend(producers.filter(|&it| originals.insert(it.id(), it).is_none()));
+        }
+        let mut originals: Vec<Node> = originals.into_values().collect();
+        originals.sort_by_key(|node| node.position());
+
+        let mut copies: FxHashMap<ValueId, Wire> = FxHashMap::default();
+        for node in originals {
+            let wire = |input: Value| copies.get(&input.id()).copied().unwrap_or(input.into());
+            let inputs: Vec<_> = node.inputs().map(|input| input.map(wire)).collect();
+            let copy = self.patch.add_spec(NodeSpec { notes: None, ..node.spec().clone() }, inputs);
+            let outputs = tiling::tiled_outputs(node).enumerate();
+            self.patch.set_output_count(copy, outputs.clone().count());
+            copies.extend(outputs.filter_map(|(slot, output)| Some((output?.id(), copy.output(slot)))));
+            self.order.push(copy);
+        }
+        for reader in editable() {
+            for (slot, input) in reader.inputs().enumerate() {
+                if let Some(&copy) = input.and_then(|input| copies.get(&input.id())) {
+                    self.patch.reconnect(copy, reader, slot);
+                }
+            }
+        }
+        self.order.extend(readers.iter().map(|&reader| NodeRef::from(reader)));
+    }
+}
+
+/// Whether a second node like this one gives the same values, and might be split.
+fn can_be_copied(node: Node) -> bool {
+    tiling::obstacle(node).is_none() && !node.is_constrained() && !node.annotations().excludes("tile")
+}
