@@ -30,7 +30,7 @@ mod workarounds;
 pub(crate) use conclusion::conclude;
 pub(crate) use lowest::lowest_opset;
 pub(crate) use request::{begin, known_opset, operators_in};
-pub(crate) use walk::{convert, inlined};
+pub(crate) use walk::{convert, expand, inlined};
 
 use crate::edit::Editor;
 use crate::error::Result;

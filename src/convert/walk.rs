@@ -47,6 +47,14 @@ pub(crate) fn convert(editor: &mut Editor, toolchain: Toolchain) -> Result<Repor
     Ok(report)
 }
 
+/// Writes one node as simpler ones, if it has an expansion that the target allows.
+pub(crate) fn expand(editor: &mut Editor, id: NodeId) {
+    let Some(node) = editor.model().get_node(id) else { return };
+    let (opset, mut toolchain) = (node.opset(), editor.model().header.toolchain);
+    toolchain.avoided.insert(node.op());
+    convert_node(editor, id, opset, toolchain, &mut IndexSet::new()).ok();
+}
+
 fn convert_nodes(editor: &mut Editor, toolchain: Toolchain) -> (Report, Faults) {
     let (mut changes, mut notes, mut faults) = (Vec::new(), IndexSet::new(), Faults::default());
     editor.strictly(true, |editor| {

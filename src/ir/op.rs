@@ -104,6 +104,10 @@ impl OpSet {
         self.0[op as usize / 64] & 1 << (op as usize % 64) != 0
     }
 
+    pub fn insert(&mut self, op: Op) {
+        self.0[op as usize / 64] |= 1 << (op as usize % 64);
+    }
+
     pub fn is_empty(&self) -> bool {
         *self == OpSet::default()
     }

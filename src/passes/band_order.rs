@@ -12,6 +12,11 @@ use rustc_hash::FxHashSet;
 
 use crate::edit::{Cut, Patch, Wire};
 use crate::ir::{Attributes, Graph, Node, Op, Value, ValueId};
+use crate::ops::Target;
+
+pub(super) fn can_be_written(target: Target) -> bool {
+    [Op::Size, Op::Mul, Op::Add].into_iter().all(|op| target.has(op))
+}
 
 /// A vector that holds one 0, and depends on these values without reading their contents.
 pub(super) fn gate(patch: &mut Patch, awaited: Vec<Wire>) -> Wire {

@@ -7,6 +7,7 @@ mod division;
 mod polynomial;
 mod range;
 mod relations;
+mod remainder;
 #[cfg(test)]
 mod tests;
 

@@ -30,6 +30,9 @@ pub(crate) enum Extent {
 }
 
 impl Resize {
+    /// The slot of its sizes.
+    pub const SIZES: usize = 3;
+
     pub fn mode(&self) -> &str {
         self.settings.string("mode").unwrap_or("nearest")
     }

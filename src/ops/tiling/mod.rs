@@ -5,6 +5,7 @@
 
 mod partial;
 mod reach;
+mod resampling;
 mod sliding;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,8 @@ use smallvec::SmallVec;
 
 pub(crate) use partial::{PartialNode, needs_a_target};
 pub(crate) use reach::{Reach, Rows};
-pub(crate) use sliding::{Length, Padding, Sliding, sliding};
+pub(crate) use resampling::Resampling;
+pub(crate) use sliding::{Length, Padding, Part, Sliding, sliding};
 
 use super::axes::{COMBINES, UNKNOWN_OPERANDS};
 use super::{AliasRule, Follows, Target, follows};

@@ -54,6 +54,11 @@ impl Reach {
         Reach { over: factor, low: -halo * factor, high: halo * factor, ..Reach::SAME }
     }
 
+    /// For `up` output rows from every `down` input rows, whose samples stray by up to `halo` of those.
+    pub(super) fn resampled(up: i64, down: i64, halo: i64) -> Reach {
+        Reach { times: down, over: up, low: -halo * up, high: down + halo * up, ..Reach::SAME }
+    }
+
     /// For a reshape that turns `input` rows into `output` rows, in as small blocks as can be.
     pub(super) fn blocks(input: i64, output: i64) -> Reach {
         let common = gcd(input, output);
@@ -112,6 +117,7 @@ impl Reach {
             "constant" => (1, 1),
             "edge" if before.min(after) >= 0 => (1, 1),
             "reflect" if before.min(after) >= 0 => (before + 1, after + 1),
+            "wrap" => return Err("it wraps around the axis, which only pieces in a Loop can (--tiles loop)"),
             _ => return Err(COMBINES),
         };
         let (first_border, last_border) = (before + first_rows, before + length - last_rows);

@@ -3,8 +3,11 @@
 //! Such a node gives the right rows for any part of its input that starts at a multiple of `times`, except
 //! where it reaches over the ends of that part. So the body of a loop can run it on an axis of any length.
 
+use std::ops::RangeInclusive;
+
 use super::partial::Change;
 use super::reach::{SCATTERS, small};
+use super::resampling::{self, Resampling};
 use super::{COMBINES, Cuts, LARGEST, Obstacle, PartialNode, Reach, Rows, UNKNOWN_OPERANDS};
 use super::{cut_sizes, cuts, size_along};
 use crate::ir::{Dim, Node, Op, Tensor};
@@ -15,12 +18,26 @@ use crate::ops::{Follows, WindowAxis, follows};
 pub(crate) struct Sliding {
     pub cuts: Cuts,
     pub reach: Reach,
+    /// The least that the output has. It has up to `slack` rows more, if its operands depend on the input's size.
     pub length: Length,
+    pub slack: i64,
+    pub part: Part,
     pub padding: Padding,
     /// Whether a cut input may turn out to have one row, and be broadcast to the others.
     pub may_broadcast: bool,
-    /// How many rows a `Slice` drops from the end.
-    dropped: Option<i64>,
+}
+
+/// What stands for the node on a part of its input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    /// The node itself.
+    Same,
+    /// A `Slice` that drops so many rows from the end.
+    Dropping(i64),
+    /// A `Pad` or `Slice` with its own start, whose end is computed from the size that its result must have.
+    Fitted,
+    /// The samples of a [`Resampling`].
+    Resampled,
 }
 
 /// For `n` input rows there are `(n * times + plus) / over + extra` output rows, rounded down.
@@ -45,32 +62,59 @@ pub(crate) enum Padding {
     Edge(i64),
     /// The mirror image, with the same measure.
     Reflect(i64),
+    /// So many rows from the end go before the start, and so many from the start after the end.
+    Wrap(i64, i64),
     /// No rows would give what it computes there.
     Other,
 }
 
+const MOVES: Obstacle = "it keeps rows by their place on the whole axis";
+const NO_RATIO: Obstacle = "its size along the axis keeps no fixed ratio to that of its input";
+
 /// How the node slides along this axis of its output. Check [`super::obstacle`] first.
 pub(crate) fn sliding(node: Node, axis: usize) -> Result<Sliding, Obstacle> {
     let output = node.output(0).ok_or(UNKNOWN_OPERANDS)?;
-    let map = follows(output, axis)?;
+    let mut map = follows(output, axis)?;
+    let mut ratio = None;
+    if Resampling::of(node).is_some_and(|resampling| resampling.axes.contains(&axis)) {
+        let input = node.input(0).ok_or(UNKNOWN_OPERANDS)?;
+        ratio = resampling::ratio(size_along(input, axis)?, size_along(output, axis)?);
+        map[0] = if ratio.is_some() { Follows::Same(axis) } else { return Err(NO_RATIO) };
+    }
     let cuts = cuts(node, &map)?;
+    if let Some((reach, length, slack)) = ratio {
+        let (part, padding) = (Part::Resampled, Padding::None);
+        return Ok(Sliding { cuts, reach, length, slack, part, padding, may_broadcast: false });
+    }
     let (slot, input) = cut_sizes(node, &cuts).next().ok_or("no input has the axis")?;
     let may_broadcast = map.iter().any(|follows| matches!(follows, Follows::SameOrBroadcast(_)));
-    let mut dropped = None;
+    let size = size_along(output, axis)?;
+    let (mut slack, mut part) = (0, Part::Same);
     let (reach, length, padding) = match map[slot] {
+        Follows::Offset { .. } if can_be_fitted(node) => {
+            let first = crop_start(node, axis)?;
+            let (least, most) = bounded(&(size - input))?.into_inner();
+            (slack, part) = (most.min(0) - least, Part::Fitted);
+            (Reach::offset(first, 1), Length::linear(1, least), Padding::None)
+        }
+        Follows::Padded { ref before, ref after, .. } if can_be_fitted(node) => {
+            let (before, (least, most)) = (small(before)?, bounded(after)?.into_inner());
+            (slack, part) = (most - least, Part::Fitted);
+            (Reach::offset(-before, 1), Length::linear(1, before + least), fill(node, before, least..=most)?)
+        }
         Follows::Same(_) | Follows::SameOrBroadcast(_) => (Reach::SAME, Length::linear(1, 0), Padding::None),
         Follows::Outermost(_) => {
-            let reach = blocks(input, size_along(output, axis)?).ok_or(SCATTERS)?;
+            let reach = blocks(input, size).ok_or(SCATTERS)?;
             (reach, Length { over: reach.times, ..Length::linear(reach.over, 0) }, Padding::None)
         }
         Follows::Offset { .. } => {
             let (first, last, step) = crop(node, axis, input)?;
-            dropped = Some(last);
+            part = Part::Dropping(last);
             (Reach::offset(first, step), Length::divided(step - 1 - first - last, step), Padding::Other)
         }
         Follows::Padded { ref before, ref after, .. } => {
             let (before, after) = (small(before)?, small(after)?);
-            (Reach::offset(-before, 1), Length::linear(1, before + after), fill(node, before, after)?)
+            (Reach::offset(-before, 1), Length::linear(1, before + after), fill(node, before, after..=after)?)
         }
         Follows::Window { window, ceil_mode, .. } => {
             let padding = window_padding(node, window, ceil_mode, input);
@@ -97,7 +141,7 @@ pub(crate) fn sliding(node: Node, axis: usize) -> Result<Sliding, Obstacle> {
         }
         _ => return Err(COMBINES),
     };
-    Ok(Sliding { cuts, reach, length, padding, may_broadcast, dropped })
+    Ok(Sliding { cuts, reach, length, padding, slack, part, may_broadcast })
 }
 
 impl Sliding {
@@ -107,7 +151,11 @@ impl Sliding {
         node: Node,
         sliding: impl Iterator<Item = (usize, &'s Sliding)>,
     ) -> Result<PartialNode, Obstacle> {
-        let crops: Vec<(usize, i64)> = sliding.filter_map(|(axis, it)| Some((axis, it.dropped?))).collect();
+        let dropping = |(axis, it): (usize, &Sliding)| match it.part {
+            Part::Dropping(rows) => Some((axis, rows)),
+            _ => None,
+        };
+        let crops: Vec<(usize, i64)> = sliding.filter_map(dropping).collect();
         if crops.is_empty() {
             return Ok(PartialNode::like(node));
         }
@@ -123,6 +171,9 @@ impl Sliding {
 
     /// The node that gives just these rows from all that they reach, with no padding along `axis`.
     pub fn without_padding(&self, node: Node, axis: usize, rows: &Rows) -> Result<PartialNode, Obstacle> {
+        if matches!(self.part, Part::Fitted | Part::Resampled) {
+            return Ok(PartialNode::like(node));
+        }
         let read = self.reach.of(rows);
         let map = follows(node.output(0).ok_or(UNKNOWN_OPERANDS)?, axis)?;
         match map[0] {
@@ -165,9 +216,28 @@ fn blocks(input: &Dim, output: &Dim) -> Option<Reach> {
     }
 }
 
+/// Whether the node is a `Slice` or a `Pad` that can be [fitted](Part::Fitted). A fixed `Pad` has no need to.
+fn can_be_fitted(node: Node) -> bool {
+    if let Some(slice) = Slice::of(node) {
+        return slice.axes.iter().all(|along| along.step == 1 && along.start.size().is_some());
+    }
+    let has_fixed_starts = |pad: &Pad| pad.amounts.iter().all(|(before, _)| before.known().is_some());
+    Pad::of(node).is_some_and(|pad| has_fixed_starts(&pad) && pad.fixed_amounts().is_none())
+}
+
+fn crop_start(node: Node, axis: usize) -> Result<i64, Obstacle> {
+    let slice = Slice::of(node).ok_or(COMBINES)?;
+    small(&slice.axes.iter().find(|along| along.axis == axis).ok_or(UNKNOWN_OPERANDS)?.start)
+}
+
+/// The range of an amount that depends on the input's size but does not grow with it.
+fn bounded(amount: &Dim) -> Result<RangeInclusive<i64>, Obstacle> {
+    let range = amount.remainder_range().ok_or(MOVES)?;
+    Ok(small(&(*range.start()).into())?..=small(&(*range.end()).into())?)
+}
+
 /// How many rows a `Slice` drops from the start and from the end, and its step.
 fn crop(node: Node, axis: usize, size: &Dim) -> Result<(i64, i64, i64), Obstacle> {
-    const MOVES: Obstacle = "it keeps rows by their place on the whole axis";
     let slice = Slice::of(node).ok_or(COMBINES)?;
     let along = slice.axes.iter().find(|along| along.axis == axis).ok_or(UNKNOWN_OPERANDS)?;
     let (start, end) = along.start.known().zip(along.end.known()).ok_or(UNKNOWN_OPERANDS)?;
@@ -185,16 +255,17 @@ fn crop(node: Node, axis: usize, size: &Dim) -> Result<(i64, i64, i64), Obstacle
     Ok((small(&first.into())?, small(&last.into())?, along.step))
 }
 
-fn fill(node: Node, before: i64, after: i64) -> Result<Padding, Obstacle> {
-    let most = before.max(after);
+fn fill(node: Node, before: i64, after: RangeInclusive<i64>) -> Result<Padding, Obstacle> {
+    let most = before.max(*after.end());
     Ok(match Pad::of(node).ok_or(UNKNOWN_OPERANDS)?.fill {
         Fill::Zero => Padding::Constant(zero_like(node).ok_or(UNKNOWN_OPERANDS)?),
         Fill::Constant(tensor) => Padding::Constant(tensor),
         Fill::Computed => Padding::Other,
-        Fill::Input(_) if before.min(after) < 0 => return Err(COMBINES),
+        Fill::Input(_) if before.min(*after.start()) < 0 => return Err(COMBINES),
         Fill::Input(mode) if mode == "edge" => Padding::Edge(most),
         Fill::Input(mode) if mode == "reflect" => Padding::Reflect(2 * most),
-        Fill::Input(_) => return Err("it wraps around the axis"),
+        Fill::Input(mode) if mode == "wrap" => Padding::Wrap(before, *after.end()),
+        Fill::Input(_) => return Err(UNKNOWN_OPERANDS),
     })
 }
 

@@ -1,13 +1,13 @@
 //! Carries out a cover: replaces each region, and lays the new nodes out in the order in which they should run.
 
-use super::builder::{Builder, Built};
+use super::builder::{Builder, Built, copier};
 use super::dataflow::Dataflow;
 use super::region::Region;
 use super::search::{Choice, Cover, Split};
 use super::{loops, unrolled};
 use crate::edit::{Editor, Patch};
 use crate::error::EditError;
-use crate::ir::{Annotations, Attributes, NodeId, Op, ValueId};
+use crate::ir::{Annotations, NodeId, ValueId};
 
 #[derive(Default)]
 pub(super) struct Outcome {
@@ -69,7 +69,8 @@ fn answer_shape_queries(builder: &mut Builder, region: &Region) -> Built<()> {
         let sizes = builder.vector(&lengths)?;
         let mut patch = Patch::replacing(builder.editor.model().node(query.id()));
         let sizes = sizes.wire(&mut patch);
-        let answer = patch.add(Op::Identity, [sizes], Attributes::default());
+        let (op, attributes) = copier(builder.target(), output.element());
+        let answer = patch.add(op, [sizes], attributes);
         patch.write(answer, output);
         let applied = builder.editor.apply(patch)?;
         builder.added.extend(applied.added());

@@ -5,13 +5,24 @@ use indexmap::IndexSet;
 use super::apply::Outcome;
 use crate::analysis::sizes::{OpenDim, Sizes};
 use crate::error::{Error, Location, Result};
-use crate::ir::{Dim, Graph, Model, Symbol, Value, ValueId};
+use crate::ir::{Dim, Graph, Model, Node, Op, Symbol, Value, ValueId};
+use crate::ops;
 use crate::options::MemoryBudget;
 
 /// What an open axis is taken to be where memory cannot be kept from growing with it.
-pub(super) const USUAL_SIZE: i64 = 1024;
+const USUAL_SIZE: i64 = 1024;
 /// For one open axis, two, and more: so large that no value that grows with them fits a budget.
 const HUGE_SIZES: [i64; 3] = [1 << 26, 1 << 16, 1 << 11];
+/// Where memory does grow, the budget is made to hold up to the first of these at which that costs little.
+const AMPLE_SIZES: [i64; 5] = [1 << 15, 1 << 14, 1 << 13, 1 << 12, 1 << 11];
+
+/// Up to which size of the open axes a budget holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    Any,
+    Ample,
+    Usual,
+}
 
 #[derive(Clone)]
 pub(super) struct Assumed {
@@ -20,6 +31,7 @@ pub(super) struct Assumed {
     /// Taken to be `size`.
     pub open: Vec<Symbol>,
     pub size: i64,
+    pub reach: Reach,
     /// The inputs and outputs that grow with the open axes. The budget leaves them out.
     uncounted: Vec<ValueId>,
 }
@@ -52,27 +64,28 @@ impl Assumed {
         let (ones, split) =
             if open.is_empty() { (Vec::new(), batch.clone()) } else { (batch.clone(), open.clone()) };
         if !split.is_empty() && budget != MemoryBudget::Min {
-            all.push(Assumed::new(model, &ones, &split, HUGE_SIZES[split.len().min(HUGE_SIZES.len()) - 1]));
+            if !has_scores(model, &split) {
+                let huge = HUGE_SIZES[split.len().min(HUGE_SIZES.len()) - 1];
+                all.push(Assumed::new(model, &ones, &split, huge, Reach::Any));
+            }
+            all.extend(AMPLE_SIZES.map(|size| Assumed::new(model, &ones, &split, size, Reach::Ample)));
         }
-        all.push(Assumed::new(model, &ones, &split, USUAL_SIZE));
+        all.push(Assumed::new(model, &ones, &split, USUAL_SIZE, Reach::Usual));
         if open.is_empty() && !batch.is_empty() && budget != MemoryBudget::Min {
-            all.push(Assumed::new(model, &batch, &[], USUAL_SIZE));
+            all.push(Assumed::new(model, &batch, &[], USUAL_SIZE, Reach::Usual));
         }
         Ok(all)
     }
 
-    fn new(model: &Model, batch: &[Symbol], open: &[Symbol], size: i64) -> Assumed {
-        let mut assumed = Assumed { batch: batch.to_vec(), open: open.to_vec(), size, uncounted: Vec::new() };
+    fn new(model: &Model, batch: &[Symbol], open: &[Symbol], size: i64, reach: Reach) -> Assumed {
+        let mut assumed =
+            Assumed { batch: batch.to_vec(), open: open.to_vec(), size, reach, uncounted: Vec::new() };
         let (with_open, without) = (assumed.sizes(model), assumed.for_any_size(model));
         let interface = model.main().inputs().chain(model.main().outputs());
         let growing =
             interface.filter(|&value| with_open.bytes(value).is_some() && without.bytes(value).is_none());
         assumed.uncounted = growing.map(Value::id).collect();
         assumed
-    }
-
-    pub fn is_huge(&self) -> bool {
-        self.size > USUAL_SIZE
     }
 
     /// The sizes that the budget counts in the model as it is.
@@ -121,6 +134,18 @@ impl Assumed {
     fn ones(&self) -> impl Iterator<Item = (Symbol, i64)> {
         self.batch.iter().map(|symbol| (symbol.clone(), 1))
     }
+}
+
+/// Whether a tensor has one open size along two axes, as an attention's scores do. Its keys grow in any case.
+fn has_scores(model: &Model, open: &[Symbol]) -> bool {
+    let is_square = |shape: &[Dim]| {
+        open.iter().any(|symbol| shape.iter().filter(|size| size.symbols().contains(&symbol)).count() > 1)
+    };
+    let holds_scores = |node: Node| match ops::scratch(node) {
+        Some(scores) => scores.shape().is_some_and(is_square),
+        None => node.op() == Op::Softmax && node.output(0).and_then(Value::shape).is_some_and(is_square),
+    };
+    model.main().nodes().any(holds_scores)
 }
 
 /// The first axis of an input is a batch, unless the input is a plain list of rows.

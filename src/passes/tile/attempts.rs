@@ -5,8 +5,9 @@
 
 use rustc_hash::FxHashMap;
 
+use super::assumed::Reach;
 use super::prepare::{Changes, Prepared, Statistic, Summing, large_statistics};
-use super::profile::{Profile, Setting};
+use super::profile::{Profile, Setting, arithmetic};
 use super::search::{Cover, Search, Spending};
 use super::trial::{Bench, Trial, Whole};
 use crate::error::Result;
@@ -51,8 +52,8 @@ struct Task {
 
 #[derive(Clone, Copy)]
 enum Aim {
-    /// The cheapest split within this many bytes.
-    Within(u64),
+    /// The cheapest split within this many bytes, for this much to begin with.
+    Within(u64, Spending),
     Least(Spending),
 }
 
@@ -65,7 +66,11 @@ impl Attempts<'_> {
 
     /// The first trial within the limit.
     pub fn within(&mut self, limit: u64) -> Result<Option<Trial>> {
-        Ok(self.best(Aim::Within(limit))?.filter(|trial| trial.arena <= limit))
+        let spending = match self.bench.assumed.reach {
+            Reach::Ample => Spending::Roomy(MIN_EXTRA_PERCENT),
+            Reach::Any | Reach::Usual => Spending::Pieces(1),
+        };
+        Ok(self.best(Aim::Within(limit, spending))?.filter(|trial| trial.arena <= limit))
     }
 
     /// The least arena that is worth its nodes and its arithmetic.
@@ -100,7 +105,8 @@ impl Attempts<'_> {
             if self.settles(found, &mut best) {
                 break;
             }
-            let with_masks = Prepared::with_own_masks(model, &sizes, self.whole.arena / MASK_SHARE);
+            let with_masks =
+                Prepared::with_own_masks(model, self.bench.assumed, self.whole.arena / MASK_SHARE);
             if let Some(prepared) = &with_masks {
                 let found = self.attempt_on(prepared, task)?;
                 if self.settles(found, &mut best) {
@@ -153,12 +159,12 @@ impl Attempts<'_> {
         if self.settles(found, best) {
             return Ok(true);
         }
-        let aimed_at = if let Aim::Within(limit) = task.aim { limit } else { self.whole.arena / 2 };
+        let aimed_at = if let Aim::Within(limit, _) = task.aim { limit } else { self.whole.arena / 2 };
         let all = base.clone().with_statistics(nodes, task.summing());
         let (sizes, mut copies) = (self.bench.assumed.sizes(&all.model), 0);
         for most_kept in KEPT_SHARES.map(|share| aimed_at / share) {
             let Some(Prepared { changes, .. }) = all.with_recomputation(&sizes, most_kept) else { continue };
-            let own = self.whole.model.main().nodes().map(|node| super::profile::arithmetic(node, &sizes));
+            let own = self.whole.model.main().nodes().map(|node| arithmetic(node, &sizes));
             if !task.affords(changes.repeated, own.fold(0, u64::saturating_add)) {
                 self.was_held_back = true;
                 break;
@@ -229,7 +235,7 @@ impl Attempts<'_> {
         let profile = Profile::of(whole.model.main(), &setting);
         let search = |spending| Search::new(&profile, changes.repeated, spending);
         match task.aim {
-            Aim::Within(limit) => self.approach(whole, search(Spending::Pieces(1)), limit),
+            Aim::Within(limit, spending) => self.approach(whole, search(spending), limit),
             Aim::Least(spending) => self.descend(whole, search(spending)),
         }
     }
@@ -240,12 +246,18 @@ impl Attempts<'_> {
             (u128::from(bytes) * u128::from(by) / u128::from(over.max(1))) as u64
         };
         let mut target = scaled(search.main.peak(), limit, whole.arena);
+        let is_unlimited = search.spending.most_percent().is_none();
         for _ in 0..MOST_CORRECTIONS {
             let with_more_pieces = |times: i64| {
                 search.spending = Spending::Pieces(times);
                 search.cover(target)
             };
-            let Some(cover) = MORE_PIECES.into_iter().find_map(with_more_pieces) else { break };
+            let cover = if is_unlimited {
+                MORE_PIECES.into_iter().find_map(with_more_pieces)
+            } else {
+                search.cover(target)
+            };
+            let Some(cover) = cover else { break };
             let Some(trial) = self.trial(whole, &search, &cover)? else { break };
             if trial.arena <= limit {
                 return Ok(Some(trial));
@@ -285,6 +297,7 @@ impl Task {
 
     /// Whether it may repeat this much of the model's own arithmetic.
     fn affords(self, repeated: u64, own: u64) -> bool {
-        !matches!(self.aim, Aim::Least(Spending::Thrifty(percent)) if repeated > own / 100 * percent)
+        let (Aim::Within(_, spending) | Aim::Least(spending)) = self.aim;
+        spending.most_percent().is_none_or(|percent| repeated <= own / 100 * percent)
     }
 }

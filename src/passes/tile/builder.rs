@@ -11,7 +11,8 @@ use super::integer::{Formula, Int};
 use crate::edit::{Editor, OpenLoop, Patch, Trips, Wire};
 use crate::error::EditError;
 use crate::ir::{
-    Annotations, Attribute, Attributes, GraphId, NodeId, NodeSpec, Op, Tensor, Text, Value, ValueId,
+    Annotations, Attribute, Attributes, ElementType, GraphId, NodeId, NodeSpec, Op, Tensor, Text, Value,
+    ValueId,
 };
 use crate::ops::Target;
 use crate::ops::forms::Form;
@@ -63,6 +64,16 @@ impl Input {
 
     fn value(&self) -> Option<ValueId> {
         if let Input::Value(value) = *self { Some(value) } else { None }
+    }
+}
+
+/// A node that gives its input, of this type, as it is.
+pub(super) fn copier(target: Target, element: Option<ElementType>) -> (Op, Attributes) {
+    match element {
+        Some(element) if !target.has(Op::Identity) => {
+            (Op::Cast, Attributes::default().with("to", element.code()))
+        }
+        _ => (Op::Identity, Attributes::default()),
     }
 }
 
@@ -134,10 +145,11 @@ impl<'e, 'm> Builder<'e, 'm> {
         for &value in [open.condition].iter().chain(carried).chain(scanned) {
             // Each output of a body needs a node of its own there.
             let is_own = self.value(value).producer().is_some_and(|node| node.graph().id() == open.body);
+            let (op, attributes) = copier(self.target(), self.value(value).element());
             results.push(match is_own && !results.contains(&value) {
                 true => value,
                 false => self.add_in(open.body, |patch| {
-                    patch.add(Op::Identity, [value.into()], Attributes::default());
+                    patch.add(op, [value.into()], attributes);
                 })?[0],
             });
         }
@@ -249,6 +261,20 @@ impl<'e, 'm> Builder<'e, 'm> {
         self.add_shared(Op::Reshape, allows_zero.then_some(("allowzero", 1)), &[data.into(), shape])
     }
 
+    /// A vector of this length, in a shape that broadcasts along the first of the last `axes` axes.
+    pub fn along_axis(&mut self, vector: ValueId, length: &Int, axes: usize) -> Built<ValueId> {
+        let mut shape = vec![Int::Fixed(1); axes];
+        shape[0] = length.clone();
+        if axes == 1 { Ok(vector) } else { self.reshape(vector, &shape) }
+    }
+
+    pub fn cast(&mut self, data: ValueId, to: ElementType) -> Built<ValueId> {
+        if self.value(data).element() == Some(to) {
+            return Ok(data);
+        }
+        self.add_shared(Op::Cast, Some(("to", to.code())), &[data.into()])
+    }
+
     pub fn concat(&mut self, axis: usize, parts: &[Input]) -> Built<ValueId> {
         match parts {
             [Input::Value(only)] => Ok(*only),
@@ -259,14 +285,24 @@ impl<'e, 'm> Builder<'e, 'm> {
     /// A tensor in which each element is the one that `fill` has.
     pub fn filled(&mut self, fill: Tensor, shape: &[Int]) -> Built<ValueId> {
         let shape = self.vector(shape)?;
-        self.add_with(Op::ConstantOfShape, &[shape], "value", fill)
+        if self.target().has(Op::ConstantOfShape) {
+            return self.add_with(Op::ConstantOfShape, &[shape], "value", fill);
+        }
+        let outputs = self.add_in(self.scope_of(shape.value()), |patch| {
+            let inputs = [patch.add_constant(fill), shape.wire(patch)];
+            patch.add(Op::Expand, inputs, Attributes::default());
+        })?;
+        Ok(outputs[0])
     }
 
     /// The value of a formula over tensors.
     pub fn computed(&mut self, int: &Int) -> Built<ValueId> {
         match self.int(int)? {
             Input::Value(value) => Ok(value),
-            constant => self.add(Op::Identity, &[constant]),
+            constant => {
+                let (op, attributes) = copier(self.target(), Some(ElementType::Int64));
+                self.add_new(op, &[constant], attributes)
+            }
         }
     }
 
@@ -336,10 +372,13 @@ impl<'e, 'm> Builder<'e, 'm> {
         if !matches!(op, Op::Min | Op::Max) || values.iter().all(|&value| self.target().takes(op, value)) {
             return self.add(op, &operands);
         }
-        if values.iter().all(|value| value.ty().fixed_shape() == Some(vec![1])) {
+        let reduction = if op == Op::Min { Op::ReduceMin } else { Op::ReduceMax };
+        if self.target().has(reduction)
+            && values.iter().all(|value| value.ty().fixed_shape() == Some(vec![1]))
+        {
             // Inference can follow this form, so it keeps the bounds of sizes.
             let both = self.along(Op::Concat, 0, &operands)?;
-            return self.add(if op == Op::Min { Op::ReduceMin } else { Op::ReduceMax }, &[both.into()]);
+            return self.add(reduction, &[both.into()]);
         }
         let takes_left = self.add(if op == Op::Min { Op::Less } else { Op::Greater }, &operands)?;
         self.add(Op::Where, &[takes_left.into(), left, right])

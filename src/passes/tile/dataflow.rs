@@ -8,7 +8,7 @@ use super::profile::Step;
 use super::quantized::dequantizer;
 use super::region::{Axes, Member, Region};
 use crate::ir::{Node, Op, Value, ValueId};
-use crate::ops::tiling::tiled_outputs;
+use crate::ops::tiling::{Part, tiled_outputs};
 
 pub(super) struct Dataflow<'p, 'm> {
     /// In the order in which they run.
@@ -151,6 +151,11 @@ impl<'p, 'm> Dataflow<'p, 'm> {
 }
 
 impl Stage<'_, '_> {
+    /// Whether a loop has this in the node's place, for one of its axes.
+    pub fn has_part(&self, part: Part) -> bool {
+        self.axes.iter().any(|&axis| self.step.sliding(axis).is_some_and(|sliding| sliding.part == part))
+    }
+
     /// The streams that it reads.
     pub fn streams_read(&self) -> impl Iterator<Item = usize> {
         self.inputs.iter().flatten().copied()

@@ -45,7 +45,7 @@ impl Int {
         if length.extra == 0 { dividend / length.over } else { dividend.max(0) / length.over + length.extra }
     }
 
-    fn apply(op: Op, left: Int, right: Int) -> Int {
+    pub fn apply(op: Op, left: Int, right: Int) -> Int {
         match (op, left.fixed(), right.fixed()) {
             (_, Some(a), Some(b)) => Int::Fixed(match op {
                 Op::Add => a.saturating_add(b),

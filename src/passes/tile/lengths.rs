@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::integer::Int;
-use crate::ir::{Node, Op, Value, ValueId};
+use crate::ir::{Dim, Node, Op, Symbol, Value, ValueId};
 use crate::ops::tiling::sliding;
 use crate::ops::{self, Follows};
 
@@ -69,7 +69,7 @@ impl Lengths {
         {
             return parts.reduce(|a, b| a.combined(&b, &a.length + &b.length));
         }
-        if let Ok(sliding) = sliding(node, axis) {
+        if let Some(sliding) = sliding(node, axis).ok().filter(|sliding| sliding.slack == 0) {
             let longest = parts.reduce(|a, b| a.combined(&b, a.length.max(&b.length)))?;
             let length = longest.length.through(sliding.length);
             // A `Slice` may drop more than there is.
@@ -77,12 +77,17 @@ impl Lengths {
                 longest.combined(&longest, if node.op() == Op::Slice { length.max(0) } else { length }),
             );
         }
-        // A size that an operand gives, such as a `Reshape`'s target, may be that of just one input of the model.
-        let inputs = node.model().main().inputs();
-        let axes = inputs.flat_map(|input| (0..input.rank().unwrap_or(0)).map(move |axis| (input, axis)));
-        let mut holders = axes.filter(has_the_size);
-        let (input, axis) = holders.next()?;
-        holders.next().is_none().then(|| self.get(input, axis))
+        // A size that an operand gives, such as a `Reshape`'s target, may follow from those of the model's inputs.
+        let only_holder = |size: &Dim| {
+            let inputs = node.model().main().inputs();
+            let axes = inputs.flat_map(|input| (0..input.rank().unwrap_or(0)).map(move |axis| (input, axis)));
+            let mut holders = axes.filter(|(input, axis)| input.shape().is_some_and(|it| it[*axis] == *size));
+            let (input, axis) = holders.next()?;
+            holders.next().is_none().then(|| self.get(input, axis).length)
+        };
+        let of_symbol = |symbol: &Symbol| only_holder(&symbol.clone().into());
+        let length = only_holder(size).or_else(|| size.compute(&of_symbol, &Int::apply))?;
+        Some(Traced { length, last_step: None, changes: 0 })
     }
 }
 

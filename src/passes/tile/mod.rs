@@ -32,7 +32,7 @@ use crate::error::{Error, Location, Result};
 use crate::ir::Model;
 use crate::options::{MemoryBudget, Tiles};
 use crate::solve::pack::Effort;
-use assumed::Assumed;
+use assumed::{Assumed, Reach};
 use attempts::Attempts;
 use notes::{Finding, NO_GAIN};
 use quantized::has_narrow_product;
@@ -45,7 +45,7 @@ pub(super) const PASS: PassInfo = PassInfo {
 };
 
 const NO_LOOPS: &str =
-    "pieces in a Loop need opset 11 and IR version 4, and the operators Loop, Range and Gather";
+    "pieces in a Loop need opset 11 and IR version 4, and the operators Loop, Range, Gather and Slice";
 
 fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     let Some(budget) = cx.options.memory_budget else { return Ok(()) };
@@ -63,7 +63,8 @@ fn meet(model: &Model, budget: MemoryBudget, cx: &mut Context) -> Result<Option<
     for assumed in &Assumed::all(model, budget)? {
         let mut bench = Bench { finish, assumed, limit: None };
         // A percentage is taken of this arena, so it is the one that `plan` would give.
-        let whole = bench.whole(model, Effort::Thorough)?;
+        let is_usual = assumed.reach == Reach::Usual;
+        let whole = bench.whole(model, if is_usual { Effort::Thorough } else { Effort::Quick })?;
         bench.limit = match budget {
             MemoryBudget::Bytes(bytes) => Some(bytes),
             MemoryBudget::Percent(percent) => Some((whole.arena as f64 * percent / 100.0) as u64),
@@ -73,7 +74,7 @@ fn meet(model: &Model, budget: MemoryBudget, cx: &mut Context) -> Result<Option<
             bench,
             whole: &whole,
             will_alias: cx.will_alias,
-            ways: if assumed.is_huge() { &ways[..1] } else { &ways },
+            ways: if is_usual { &ways } else { &ways[..1] },
             loops_over_fixed_axes: cx.options.tiles.is_some() || has_narrow_product(model),
             was_held_back: false,
             refusal: no_loops.map(str::to_owned),
@@ -84,7 +85,7 @@ fn meet(model: &Model, budget: MemoryBudget, cx: &mut Context) -> Result<Option<
             Some(_) if fits_already => attempts.unsplit(),
             Some(limit) => match attempts.within(limit)? {
                 Some(trial) => trial,
-                None if assumed.is_huge() => continue,
+                None if !is_usual => continue,
                 None => attempts.least_at_any_price()?,
             },
         };

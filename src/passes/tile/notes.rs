@@ -1,6 +1,6 @@
 //! What the summary says about a budget, and the error for one that is out of reach.
 
-use super::assumed::{Assumed, USUAL_SIZE};
+use super::assumed::{Assumed, Reach};
 use super::trial::{Culprit, Trial};
 use crate::error::{Error, Location};
 use crate::ir::{Dim, Symbol};
@@ -41,7 +41,7 @@ impl Finding<'_> {
             )];
         }
         let share = 100.0 * trial.arena.max(1) as f64 / before.max(1) as f64;
-        let share = if assumed.is_huge() {
+        let share = if assumed.reach == Reach::Any {
             String::new()
         } else {
             format!(", {share:.1}% of the {} without a budget", size(before))
@@ -52,8 +52,11 @@ impl Finding<'_> {
             self.scope()
         ));
         if trial.recomputes {
-            let help =
-                if assumed.is_huge() { "Bounds (--max-dim) or fixed sizes" } else { "A larger budget" };
+            let help = if assumed.reach == Reach::Any {
+                "Bounds (--max-dim) or fixed sizes"
+            } else {
+                "A larger budget"
+            };
             notes.push(format!(
                 "Images too large to keep are computed again after each statistic. {help} would repeat less."
             ));
@@ -89,7 +92,7 @@ impl Finding<'_> {
         match &self.trial.grower {
             _ if open.is_empty() => {}
             None => parts.push(format!("any {}", names(open))),
-            Some(_) => parts.push(format!("{} up to {}", names(open), size.max(&USUAL_SIZE))),
+            Some(_) => parts.push(format!("{} up to {}", names(open), size)),
         }
         if !batch.is_empty() {
             parts.push("a batch of 1".to_owned());
@@ -127,12 +130,12 @@ fn with_obstacle(culprit: &Culprit) -> String {
 }
 
 fn names(symbols: &[Symbol]) -> String {
-    match symbols.iter().all(|symbol| matches!(symbol, Symbol::Named(_))) {
-        true => symbols
-            .iter()
-            .map(|symbol| Dim::from(symbol.clone()).to_string())
-            .collect::<Vec<_>>()
-            .join(" and "),
-        false => "open size".to_owned(),
+    if !symbols.iter().all(|symbol| matches!(symbol, Symbol::Named(_))) {
+        return "open size".to_owned();
+    }
+    let names: Vec<String> = symbols.iter().map(|symbol| Dim::from(symbol.clone()).to_string()).collect();
+    match &names[..] {
+        [earlier @ .., last] if !earlier.is_empty() => format!("{} and {last}", earlier.join(", ")),
+        _ => names.concat(),
     }
 }

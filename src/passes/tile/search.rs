@@ -37,6 +37,8 @@ const LOOP_WORK: usize = 16;
 const THRIFTY_NODES: (usize, i64) = (4096, 8);
 /// It takes more trips than this only while they add less than this share to the time.
 const THRIFTY_TRIPS: (f64, f64) = (64.0, 0.1);
+/// With so many rows, a matrix product spends its time on arithmetic, and not on reading its other operand.
+const ROOMY_ROWS: i64 = 64;
 
 /// What it costs a runtime to start a node, and to copy a byte, in multiplications that take as long.
 pub(super) const NODE_COST: f64 = 60_000.0;
@@ -87,6 +89,8 @@ pub(super) struct Goal {
     pub negligible_arithmetic: u64,
     pub most_pieces: i64,
     pub is_thrifty: bool,
+    /// By which a loop that carries nothing advances in a trip.
+    pub least_rows: i64,
 }
 
 /// What a search may spend.
@@ -96,6 +100,8 @@ pub(super) enum Spending {
     Pieces(i64),
     /// At most this percentage of arithmetic, and not many nodes or trips.
     Thrifty(u64),
+    /// The same, in trips so long that inputs far smaller than the assumed one lose no time.
+    Roomy(u64),
 }
 
 pub(super) struct Search<'p, 'm> {
@@ -109,6 +115,15 @@ pub(super) struct Search<'p, 'm> {
     estimates: FxHashMap<(GraphId, Member, Range<usize>, i64), Estimate>,
     /// For the present cover. A remembered estimate counts too, so that a cover does not depend on earlier ones.
     work: usize,
+}
+
+impl Spending {
+    pub fn most_percent(self) -> Option<u64> {
+        match self {
+            Spending::Pieces(_) => None,
+            Spending::Thrifty(percent) | Spending::Roomy(percent) => Some(percent),
+        }
+    }
 }
 
 impl Estimate {
@@ -216,14 +231,17 @@ impl<'p, 'm> Search<'p, 'm> {
         let few_pieces = THRIFTY_NODES.1 + (THRIFTY_NODES.0 / hot_steps) as i64;
         let (most_extra, most_pieces) = match self.spending {
             Spending::Pieces(times) => (u64::MAX, few_pieces * times),
-            Spending::Thrifty(percent) => (self.arithmetic / 100 * percent, few_pieces),
+            Spending::Thrifty(percent) | Spending::Roomy(percent) => {
+                (self.arithmetic / 100 * percent, few_pieces)
+            }
         };
         Goal {
             target,
             spare_arithmetic: most_extra.saturating_sub(cover.extra_arithmetic),
             negligible_arithmetic: self.arithmetic / 1000 + 1,
             most_pieces,
-            is_thrifty: matches!(self.spending, Spending::Thrifty(_)),
+            is_thrifty: self.spending.most_percent().is_some(),
+            least_rows: if matches!(self.spending, Spending::Roomy(_)) { ROOMY_ROWS } else { 1 },
         }
     }
 

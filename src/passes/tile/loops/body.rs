@@ -4,19 +4,41 @@ use super::geometry::Geometry;
 use super::{Emitter, Results, Scope, known};
 use crate::analysis::footprint::{dequantizes_weight, is_fused_weight, is_narrow_matrix};
 use crate::edit::{Patch, Wire};
-use crate::ir::{Attributes, Node, NodeSpec, Op, Value, ValueId};
-use crate::ops::forms::{Extent, Form, Resize};
-use crate::ops::tiling::{PartialNode, Sliding, needs_a_target};
+use crate::ir::{Attributes, Dim, Node, NodeSpec, Op, Value, ValueId};
+use crate::ops::forms::{Extent, Form, Pad, Resize, Slice};
+use crate::ops::tiling::{Part, PartialNode, Resampling, Sliding, needs_a_target};
 use crate::passes::tile::builder::{Built, Input};
 use crate::passes::tile::dataflow::{Dataflow, Stage};
 use crate::passes::tile::integer::Int;
 
 /// Tools infer shapes from the weights of a node's own graph, so the body gets a copy of each small one.
 const LARGEST_COPIED_WEIGHT: u64 = 1 << 10;
-/// The slot of a `Resize`'s sizes.
-const SIZES: usize = 3;
+
+/// Where the pieces of a stage lie in a trip.
+pub(super) struct Frame {
+    /// Of its result.
+    pub shape: Vec<Int>,
+    pub origin: Vec<Int>,
+    /// Of its first input.
+    pub input_origin: Vec<Int>,
+    /// The axis along which the input has just the rows that are read, with any padding.
+    pub carried_axis: Option<usize>,
+}
+
+/// Operands that take the place of a node's own, by slot. `None` omits one.
+type Operands = Vec<(usize, Option<Input>)>;
 
 impl Scope {
+    pub(super) fn frame(&self, stage: &Stage) -> Frame {
+        let (input, output) = (stage.inputs[0].unwrap_or(stage.outputs[0]), stage.outputs[0]);
+        Frame {
+            shape: self.shapes[output].clone(),
+            origin: self.origins[output].clone(),
+            input_origin: self.origins[input].clone(),
+            carried_axis: None,
+        }
+    }
+
     pub(super) fn lead_length(&self, flow: &Dataflow, geometry: &Geometry) -> Built<Int> {
         Ok(self.shapes[geometry.lead][known(flow.streams[geometry.lead].axes[geometry.level])?].clone())
     }
@@ -49,7 +71,7 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
         for stage in &self.flow.stages {
             let operands: Vec<_> = stage.inputs.iter().map(|stream| scope.values[(*stream)?]).collect();
             let partial = known(node_on_a_part(stage))?;
-            let results = self.copy_stage(stage, partial, &operands, &scope.shapes[stage.outputs[0]])?;
+            let results = self.copy_stage(stage, partial, &operands, &scope.frame(stage))?;
             for (&output, result) in stage.outputs.iter().zip(results) {
                 scope.values[output] = Some(result);
             }
@@ -57,23 +79,32 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
         self.results(|stream| scope.values[stream])
     }
 
-    /// Adds `partial` to the innermost body. `pieces` has the inputs that are cut, and `shape` is its result's.
+    /// Adds `partial` to the innermost body. `pieces` has the inputs that are cut.
     pub(super) fn copy_stage(
         &mut self,
         stage: &Stage<'p, 'm>,
         mut partial: PartialNode,
         pieces: &[Option<ValueId>],
-        shape: &[Int],
+        frame: &Frame,
     ) -> Built<Vec<ValueId>> {
         let node = stage.step.node;
-        let sizes = self.sizes_operand(node, shape)?;
+        if stage.has_part(Part::Resampled) {
+            let piece = match self.flow.dequantizer(stage, 0) {
+                Some(dequantizer) => self.copy_producer(dequantizer, pieces[0])?,
+                None => known(pieces[0])?,
+            };
+            return Ok(vec![self.resample(stage, &known(Resampling::of(node))?, piece, frame)?]);
+        }
+        let sizes = match stage.has_part(Part::Fitted) {
+            true => self.fitted_operands(node, known(pieces[0])?, frame)?,
+            false => self.size_operands(node, &frame.shape)?,
+        };
         if needs_a_target(node) && node.op() != Op::Reshape {
             (partial.op, partial.attributes) = (Op::Reshape, Attributes::default());
         }
-        let mut replaced: Vec<Option<Input>> = vec![None; pieces.len().max(SIZES + 1)];
-        let is_kept = |slot: usize| {
-            (slot == 0 || partial.operands.is_none()) && sizes.as_ref().is_none_or(|it| it.0 != slot)
-        };
+        let mut replaced: Vec<Option<Input>> = vec![None; pieces.len().max(Resize::SIZES + 1)];
+        let is_sized = |slot: usize| sizes.iter().any(|operand| operand.0 == slot);
+        let is_kept = |slot: usize| (slot == 0 || partial.operands.is_none()) && !is_sized(slot);
         for (slot, input) in node.inputs().enumerate().filter(|&(slot, _)| is_kept(slot)) {
             let producer = match pieces[slot] {
                 Some(_) => self.flow.dequantizer(stage, slot),
@@ -91,9 +122,7 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
                 None => pieces[slot].map(Input::Value),
             };
         }
-        if let Some((slot, sizes)) = sizes {
-            replaced[slot] = Some(sizes);
-        }
+        sizes.iter().for_each(|(slot, operand)| replaced[*slot].clone_from(operand));
         let stem = if node.name().is_empty() {
             self.flow.streams[stage.outputs[0]].value.name()
         } else {
@@ -107,6 +136,7 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
             let mut wires: Vec<Option<Wire>> = (0..kept)
                 .map(|slot| match &replaced[slot] {
                     Some(input) => Some(input.wire(patch)),
+                    None if is_sized(slot) => None,
                     None => node.input(slot).map(|input| captured(patch, input)),
                 })
                 .collect();
@@ -116,14 +146,43 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
         })
     }
 
-    /// The operand that gives the size of the node's result, if it has one, with its slot.
-    fn sizes_operand(&mut self, node: Node, shape: &[Int]) -> Built<Option<(usize, Input)>> {
+    /// The operand that gives the size of the node's result, if it has one.
+    fn size_operands(&mut self, node: Node, shape: &[Int]) -> Built<Operands> {
         if needs_a_target(node) || node.op() == Op::Expand {
-            return Ok(Some((1, self.builder.vector(shape)?)));
+            return Ok(vec![(1, Some(self.builder.vector(shape)?))]);
         }
-        let Some(Resize { axes, extent: Extent::Sizes(_), .. }) = Resize::of(node) else { return Ok(None) };
+        let Some(Resize { axes, extent: Extent::Sizes(_), .. }) = Resize::of(node) else {
+            return Ok(Vec::new());
+        };
         let sizes: Vec<Int> = axes.iter().map(|&axis| shape[axis].clone()).collect();
-        Ok(Some((SIZES, self.builder.vector(&sizes)?)))
+        Ok(vec![(Resize::SIZES, Some(self.builder.vector(&sizes)?))])
+    }
+
+    /// The operands with which a `Slice` or a `Pad` of this piece gives the frame's shape.
+    fn fitted_operands(&mut self, node: Node, piece: ValueId, frame: &Frame) -> Built<Operands> {
+        let start = |axis: usize, own: &Dim| {
+            known(if frame.carried_axis == Some(axis) { Some(0) } else { own.known() }).map(Int::Fixed)
+        };
+        if let Some(Slice { axes }) = Slice::of(node) {
+            let starts =
+                axes.iter().map(|along| start(along.axis, &along.start)).collect::<Built<Vec<_>>>()?;
+            let ends = axes.iter().zip(&starts).map(|(along, start)| &frame.shape[along.axis] + start);
+            let ends = self.builder.vector(&ends.collect::<Vec<_>>())?;
+            return Ok(vec![(1, Some(self.builder.vector(&starts)?)), (2, Some(ends))]);
+        }
+        let amounts = known(Pad::of(node))?.amounts.into_iter().enumerate();
+        let (mut befores, mut afters) = (Vec::new(), Vec::new());
+        for (axis, (before, after)) in amounts {
+            let before = start(axis, &before)?;
+            afters.push(match after.known() {
+                _ if frame.carried_axis == Some(axis) => Int::Fixed(0),
+                Some(after) => Int::Fixed(after),
+                None => &frame.shape[axis] - Int::Size(piece, axis) - &before,
+            });
+            befores.push(before);
+        }
+        // The amounts are for all axes, so it names none.
+        Ok(vec![(1, Some(self.builder.vector(&[befores, afters].concat())?)), (3, None)])
     }
 
     /// Copies a matrix's `DequantizeLinear` into the body with its inputs. ONNX Runtime fails to load a product

@@ -15,7 +15,7 @@ use super::join::Collector;
 use super::{Emitter, Level, Results, Scope, known};
 use crate::ir::{ElementType, Op, Tensor, Value, ValueId};
 use crate::ops::numbers::tensor_of;
-use crate::ops::tiling::{Padding, PartialNode, Rows, Sliding};
+use crate::ops::tiling::{Padding, Part, PartialNode, Rows, Sliding};
 use crate::passes::tile::builder::{Built, Input};
 use crate::passes::tile::dataflow::{Dataflow, Stage, Stream};
 use crate::passes::tile::integer::Int;
@@ -127,7 +127,7 @@ fn can_carry(flow: &Dataflow, stage: &Stage, geometry: &Geometry) -> bool {
         return false;
     }
     let can_pad = match sliding.padding {
-        Padding::Other => false,
+        Padding::Other | Padding::Wrap(..) => false,
         Padding::Zero => {
             zero_point(flow, stage).is_none_or(|zero| zero.ty().count().is_some_and(|count| count == 1))
         }
@@ -159,7 +159,8 @@ fn may_broadcast(flow: &Dataflow, geometry: &Geometry) -> bool {
         };
         runs && doubtful.iter().any(stretches)
     };
-    !doubtful.is_empty() && (longest > MOST_TRIED_LENGTHS || (1..longest).any(broadcasts_at))
+    let has_slack = flow.stages.iter().any(|stage| geometry.sliding(stage).slack > 0);
+    !doubtful.is_empty() && (has_slack || longest > MOST_TRIED_LENGTHS || (1..longest).any(broadcasts_at))
 }
 
 impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
@@ -248,13 +249,18 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
                 Op::Slice => known(node_on_a_part(stage))?,
                 _ => known(sliding.without_padding(node, axis, &rows).ok())?,
             };
-            let mut shape = trip.part.shapes[stage.outputs[0]].clone();
+            let mut frame = trip.part.frame(stage);
+            if let Some(input) = stage.inputs[0].filter(|_| sliding.part != Part::Same) {
+                frame.origin[axis] = trip.offset(stage.outputs[0]) + rows.start;
+                frame.input_origin[axis] = trip.offset(input) + read.start;
+                frame.carried_axis = Some(axis);
+            }
             if let PartialNode { crop: Some(_), .. } = partial {
-                shape[axis] = Int::Fixed((read.end - read.start) * sliding.reach.over);
+                frame.shape[axis] = Int::Fixed((read.end - read.start) * sliding.reach.over);
             }
             let crop = partial.crop.clone();
             for (&output, mut piece) in
-                stage.outputs.iter().zip(self.copy_stage(stage, partial, &operands, &shape)?)
+                stage.outputs.iter().zip(self.copy_stage(stage, partial, &operands, &frame)?)
             {
                 if let Some(crop) = &crop {
                     piece = self.builder.slice(piece, axis, crop.start, crop.end)?;
@@ -291,16 +297,30 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
             Padding::Reflect(_) => place_of(inside * 2 - &rows),
             _ => {
                 parts.push(self.row_of_padding(trip, stage, stream)?.into());
-                let compared = [self.builder.int(&rows)?, self.builder.int(&inside)?];
-                let is_inside = self.builder.add(Op::Equal, &compared)?;
-                let own = Input::Vector((read.start - held.start..read.end - held.start).collect());
-                Int::Value(
-                    self.builder.add(Op::Where, &[is_inside.into(), own, Input::Vector(vec![held_count])])?,
-                )
+                self.own_or_padding(
+                    &rows,
+                    &inside,
+                    read.start - held.start..read.end - held.start,
+                    held_count,
+                )?
             }
         };
         let all = self.builder.concat(axis, &parts)?;
         self.builder.gather(all, axis, &places)
+    }
+
+    /// The places `own` for the rows that are `inside` the image, and the place `padding`, which is later, for others.
+    fn own_or_padding(&mut self, rows: &Int, inside: &Int, own: Rows, padding: i64) -> Built<Int> {
+        let target = self.builder.target();
+        if !target.has(Op::Equal) || !target.has(Op::Where) {
+            let own = self.builder.add(Op::Range, &[own.start, own.end, 1].map(Input::Scalar))?;
+            let distance = (rows - inside).max(inside - rows);
+            return Ok((distance * padding + Int::Value(own)).min(padding));
+        }
+        let compared = [self.builder.int(rows)?, self.builder.int(inside)?];
+        let is_inside = self.builder.add(Op::Equal, &compared)?;
+        let choices = [is_inside.into(), Input::Vector(own.collect()), Input::Vector(vec![padding])];
+        Ok(Int::Value(self.builder.add(Op::Where, &choices)?))
     }
 
     /// `wanted` of the rows `held`, of which the last are `new`.

@@ -8,7 +8,7 @@ use super::geometry::{Geometry, units_for};
 use super::overlap::Windows;
 use super::{Level, Nest, whole_shapes};
 use crate::ir::Op;
-use crate::ops::tiling::Padding;
+use crate::ops::tiling::{Padding, Part};
 use crate::passes::tile::dataflow::{Dataflow, Stage};
 use crate::passes::tile::estimate::{Accesses, BackwardWalk, Buffer, Reuse};
 use crate::passes::tile::integer::Int;
@@ -121,7 +121,9 @@ impl<'a, 'p, 'm> Costs<'a, 'p, 'm> {
             let estimate = self.estimate(&nest, goal)?;
             (estimate.extra_arithmetic <= goal.spare_arithmetic).then_some((nest, estimate))
         };
+        let geometry = &self.geometries[nest[last].axis];
         match nest[last].carries {
+            false if fits * geometry.rates[geometry.lead] < goal.least_rows => None,
             false => affordable(fits),
             // Runtimes hold a body's values beside the join's, so small trips save memory that no plan shows.
             true if goal.is_thrifty => {
@@ -271,6 +273,9 @@ impl<'a, 'p, 'm> Costs<'a, 'p, 'm> {
             let is_in_place =
                 stage.step.accesses.reuse != Reuse::None && dying.iter().any(|&it| bytes[it] == written);
             let mut copies = self.flow.scratch(stage, bytes[stage.outputs[0]]);
+            if stage.has_part(Part::Resampled) {
+                copies += 2.0 * written;
+            }
             for (slot, stream) in
                 stage.inputs.iter().enumerate().filter_map(|(slot, it)| Some((slot, (*it)?)))
             {

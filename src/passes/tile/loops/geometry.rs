@@ -8,7 +8,7 @@
 //! ```
 
 use crate::ir::Dim;
-use crate::ops::tiling::{Padding, Rows, Sliding};
+use crate::ops::tiling::{Padding, Part, Rows, Sliding};
 use crate::passes::tile::dataflow::{Dataflow, Stage};
 use crate::passes::tile::integer::Int;
 use crate::passes::tile::region::Region;
@@ -29,6 +29,10 @@ pub(super) struct Geometry {
     offsets: Vec<i64>,
     /// For each stream, by how many rows it is longer than its units if the lead is not.
     pub surplus: Vec<i64>,
+    /// For each stage, the rows that its result has beyond the least. That is the same for a window as for the whole.
+    excess: Vec<Int>,
+    /// Where a node wraps around, how many units of the axis' start and end each window must have.
+    pub ends: Option<(i64, i64)>,
     /// The units that a unit of the exits needs before it, and after it.
     pub before: i64,
     pub after: i64,
@@ -57,6 +61,8 @@ impl Geometry {
             lead,
             offsets,
             surplus: Vec::new(),
+            excess: flow.stages.iter().map(|stage| excess(region, stage, level)).collect::<Option<_>>()?,
+            ends: None,
             before: 0,
             after: 0,
             rows: region.profile.setting.sizes.largest(lead_size)?,
@@ -70,6 +76,12 @@ impl Geometry {
             .map(|(length, rate)| Some(length.fixed()? - MANY_UNITS * rate));
         geometry.surplus = surplus.collect::<Option<_>>()?;
         geometry.find_halo(flow);
+        geometry.find_ends(flow);
+        // A window with the axis' ends in it has no one place on the axis.
+        let resamples = flow.stages.iter().any(|stage| geometry.sliding(stage).part == Part::Resampled);
+        if resamples && geometry.ends.is_some() {
+            return None;
+        }
         Some(geometry)
     }
 
@@ -91,7 +103,7 @@ impl Geometry {
         stage.streams_read().filter(|&stream| self.rates[stream] > 0)
     }
 
-    /// The length of each stream, if this is the lead's.
+    /// The length of each stream, if this is the lead's. For a number on an axis that is not fixed, the least.
     pub fn lengths(&self, flow: &Dataflow, lead: &Int) -> Vec<Int> {
         let lead_rate = self.rates[self.lead];
         let mut lengths = vec![Int::Fixed(0); flow.streams.len()];
@@ -101,23 +113,22 @@ impl Geometry {
                 (rate, offset) => (lead * rate + offset) / lead_rate,
             };
         }
-        for stage in &flow.stages {
+        for (stage, excess) in flow.stages.iter().zip(&self.excess) {
             let sliding = self.sliding(stage);
+            let excess =
+                if lead.fixed().is_some() { &Int::Fixed(excess.fixed().unwrap_or(0)) } else { excess };
             let inputs = self.inputs_of(stage).map(|input| lengths[input].clone());
             let input = inputs.reduce(|a, b| if sliding.may_broadcast { a.max(b) } else { a });
             for &output in &stage.outputs {
-                lengths[output] = input.as_ref().map_or(Int::Fixed(0), |input| input.through(sliding.length));
+                lengths[output] =
+                    input.as_ref().map_or(Int::Fixed(0), |input| input.through(sliding.length) + excess);
             }
         }
         lengths
     }
 
-    /// Follows one unit of the exits back to the rows of each stream that it needs, and makes room for those.
-    fn find_halo(&mut self, flow: &Dataflow) {
-        let union =
-            |a: Option<Rows>, b: &Rows| Some(a.map_or(b.clone(), |a| a.start.min(b.start)..a.end.max(b.end)));
-        let mut needs: Vec<Option<Rows>> = vec![None; flow.streams.len()];
-        flow.results().for_each(|exit| needs[exit] = Some(0..self.rates[exit]));
+    /// Adds to the rows that are needed of some streams all that those are computed from.
+    fn follow_back(&self, flow: &Dataflow, mut needs: Vec<Option<Rows>>) -> Vec<Option<Rows>> {
         for stage in flow.stages.iter().rev() {
             let of_outputs = stage.outputs.iter().filter_map(|&output| needs[output].as_ref());
             let Some(rows) = of_outputs.fold(None, union) else { continue };
@@ -129,6 +140,14 @@ impl Geometry {
                 needs[input] = union(needs[input].take(), &read);
             }
         }
+        needs
+    }
+
+    /// Makes room for the rows that one unit of the exits needs.
+    fn find_halo(&mut self, flow: &Dataflow) {
+        let mut needs: Vec<Option<Rows>> = vec![None; flow.streams.len()];
+        flow.results().for_each(|exit| needs[exit] = Some(0..self.rates[exit]));
+        let needs = self.follow_back(flow, needs);
         let (mut before, mut after) = (0, 0);
         for (stream, rows) in needs.iter().enumerate().filter(|&(stream, _)| self.rates[stream] > 0) {
             let rate = self.rates[stream];
@@ -144,6 +163,46 @@ impl Geometry {
         }
         (self.before, self.after) = (before, after);
     }
+
+    /// Makes room for the rows that nodes wrap around, with all that those need. The cuts beside them spoil no more.
+    fn find_ends(&mut self, flow: &Dataflow) {
+        // The rows at the end are counted from the end of the last whole unit.
+        let mut heads: Vec<Option<Rows>> = vec![None; flow.streams.len()];
+        let mut tails = heads.clone();
+        for stage in &flow.stages {
+            let Padding::Wrap(before, after) = self.sliding(stage).padding else { continue };
+            for input in self.inputs_of(stage) {
+                let end = self.surplus[input];
+                heads[input] = union(heads[input].take(), &(0..after.max(1)));
+                tails[input] = union(tails[input].take(), &(end - before.max(1)..end));
+            }
+        }
+        let widest = |needs: Vec<Option<Rows>>, rows_of: &dyn Fn(usize, Rows) -> i64| {
+            let all = self.follow_back(flow, needs).into_iter().enumerate();
+            all.filter_map(|(stream, rows)| Some(units_for(rows_of(stream, rows?), self.rates[stream]))).max()
+        };
+        let head = widest(heads, &|stream, rows| rows.end - self.surplus[stream].min(0));
+        let tail = widest(tails, &|_, rows| -rows.start);
+        if let Some((head, tail)) = head.zip(tail).map(|(head, tail)| (head.max(1), tail.max(0))) {
+            (self.before, self.after) = (self.before + head, self.after + tail);
+            self.ends = Some((head, tail));
+        }
+    }
+}
+
+fn union(some: Option<Rows>, more: &Rows) -> Option<Rows> {
+    Some(some.map_or(more.clone(), |some| some.start.min(more.start)..some.end.max(more.end)))
+}
+
+/// `None` if it is known only once the region has run.
+fn excess(region: &Region, stage: &Stage, level: usize) -> Option<Int> {
+    let (node, axis, sliding) = (stage.step.node, stage.axes[level], sliding(stage, level));
+    if sliding.slack == 0 {
+        return Some(Int::Fixed(0));
+    }
+    let least = region.length(node.input(0)?, axis)?.through(sliding.length);
+    // The limits always hold. They are written out for the plan, which needs bounds.
+    Some((region.length(node.output(0)?, axis)? - least).min(sliding.slack).max(0))
 }
 
 /// How many units hold this many rows.

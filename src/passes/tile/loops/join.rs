@@ -180,8 +180,12 @@ fn pick_rows(
         return builder.gather(merged, axis, &(trip * rows + within));
     }
     // As a matrix with a line for each row of each piece, it needs one copy only.
-    let matrix = builder.along(Op::Flatten, axis + 2, &[stacked.into()])?;
-    let blocks = outer.iter().fold(Int::Fixed(1), |count, size| count * size);
+    let product = |sizes: &[Int]| sizes.iter().fold(Int::Fixed(1), |count, size| count * size);
+    let blocks = product(outer);
+    let matrix = match builder.target().has(Op::Flatten) {
+        true => builder.along(Op::Flatten, axis + 2, &[stacked.into()])?,
+        false => builder.reshape(stacked, &[Int::Size(stacked, 0) * &blocks * rows, product(inner)])?,
+    };
     let mut lines = trip * (&blocks * rows) + within;
     if axis > 0 {
         let starts = builder.range(&blocks)? * rows;

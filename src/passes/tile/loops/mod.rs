@@ -10,6 +10,7 @@ mod fit;
 mod geometry;
 mod join;
 mod overlap;
+mod resample;
 mod sums;
 
 use smallvec::SmallVec;
@@ -49,6 +50,8 @@ struct Scope {
     /// For each stream, its value if it exists here.
     values: Vec<Option<ValueId>>,
     shapes: Vec<Vec<Int>>,
+    /// For each stream, the place on the whole of its first element here.
+    origins: Vec<Vec<Int>>,
 }
 
 /// What some loops give, or what one trip does.
@@ -63,6 +66,8 @@ struct Emitter<'a, 'e, 'p, 'm, 'n> {
     builder: &'a mut Builder<'e, 'n>,
     region: &'a Region<'p, 'm>,
     flow: &'a Dataflow<'p, 'm>,
+    /// The streams before they are split.
+    whole: &'a Scope,
     /// The bodies of the loops.
     bodies: Vec<GraphId>,
 }
@@ -77,12 +82,14 @@ pub(super) fn can_be_written(graph: Graph) -> bool {
 /// Replaces the region. Returns what was done, to follow "Split these nodes".
 pub(super) fn emit(builder: &mut Builder, region: &Region, flow: &Dataflow, nest: &[Level]) -> Built<String> {
     let values = flow.streams.iter().map(|stream| stream.producer.is_none().then(|| stream.value.id()));
-    let mut whole = Scope { values: values.collect(), shapes: known(whole_shapes(region, flow))? };
+    let shapes = known(whole_shapes(region, flow))?;
+    let origins = shapes.iter().map(|shape| vec![Int::Fixed(0); shape.len()]).collect();
+    let mut whole = Scope { values: values.collect(), shapes, origins };
     for level in nest {
         let geometry = known(Geometry::of(region, flow, level.axis))?;
         whole = whole.along(flow, &geometry, &whole.lead_length(flow, &geometry)?);
     }
-    let mut emitter = Emitter { builder, region, flow, bodies: Vec::new() };
+    let mut emitter = Emitter { builder, region, flow, whole: &whole, bodies: Vec::new() };
     let results = emitter.nest(nest, &whole)?;
     let bodies = emitter.bodies;
 
@@ -137,6 +144,7 @@ impl Emitter<'_, '_, '_, '_, '_> {
                 && self.builder.target().takes_type(Op::ConcatFromSequence, 0, &sequence)
         };
         geometry.is_unbounded
+            && [Op::SequenceEmpty, Op::SequenceInsert].into_iter().all(|op| self.builder.target().has(op))
             && self.region.profile.setting.tiles != Tiles::EvenLoop
             && self.flow.exits().all(can_carry)
     }

@@ -6,6 +6,8 @@
 //! trip 1          |..=======..|             All windows have one size, so the last one is moved back. A short
 //! trip 2                   |..=======|      source is one window, and then the loop does just what the model did.
 //! ```
+//!
+//! Where a node wraps around, each window starts and ends with the source's own first and last rows, in a wider halo.
 
 use super::geometry::Geometry;
 use super::join::Collector;
@@ -50,6 +52,13 @@ impl Windows {
     fn start(&self, trip: &Int) -> Int {
         (trip * &self.stride).min(&self.last_start)
     }
+
+    /// The source's row for each of a window's, whose first `head` and last `tail` units are the source's own.
+    fn rows_with_ends(&self, rows: &Int, start: &Int, (head, tail): (i64, i64), rate: i64) -> Int {
+        let is_past = |units: Int| (rows / (units * rate).max(1)).min(1);
+        let (past_head, in_tail) = (is_past(head.into()), is_past(&self.size - tail));
+        rows + (past_head * start + in_tail * (&self.last_start - start)) * rate
+    }
 }
 
 impl Emitter<'_, '_, '_, '_, '_> {
@@ -69,11 +78,22 @@ impl Emitter<'_, '_, '_, '_, '_> {
         self.bodies.push(open.body);
         let trip = self.builder.counter(&open)?;
         let start = windows.start(&trip);
+        for ((stream, origin), &rate) in flow.streams.iter().zip(&mut part.origins).zip(&geometry.rates) {
+            if let Some(axis) = stream.axes[geometry.level] {
+                origin[axis] = &start * rate;
+            }
+        }
         for source in flow.sources() {
             let Some(axis) = flow.streams[source].axes[geometry.level] else { continue };
-            let first = &start * geometry.rates[source];
-            let window =
-                self.window(known(scope.values[source])?, axis, &first, &part.shapes[source], geometry)?;
+            let (whole, shape) = (known(scope.values[source])?, &part.shapes[source]);
+            let window = match geometry.ends {
+                None => self.window(whole, axis, &part.origins[source][axis], shape, geometry)?,
+                Some(ends) => {
+                    let rows = self.builder.range(&shape[axis])?;
+                    let rows = windows.rows_with_ends(&rows, &start, ends, geometry.rates[source]);
+                    self.builder.gather(whole, axis, &rows)?
+                }
+            };
             if !inner.is_empty() {
                 self.count_as_its_stream(source, &[window]);
             }

@@ -145,7 +145,7 @@ impl Accumulator<'_> {
         is_own: ValueId,
     ) -> Built<Vec<ValueId>> {
         let (old_mean, old_count) = (carried[0], carried[1]);
-        let ones = math.builder.add_with(Op::Cast, &[is_own.into()], "to", self.element.code())?;
+        let ones = math.builder.cast(is_own, self.element)?;
         let ones = math.builder.reshape(ones, std::slice::from_ref(&self.rows))?;
         let own_count = math.reduce(Op::ReduceSum, &[0], ones)?;
         let count = math.apply(Op::Add, old_count, own_count)?;
@@ -175,9 +175,7 @@ impl Accumulator<'_> {
         let margin = builder.int(&(&row + 1 - own.start).min(own.end - &row))?;
         let zero = builder.int(&Int::Fixed(0))?;
         let is_own = builder.add(Op::Greater, &[margin, zero])?;
-        let mut shape = vec![Int::Fixed(1); self.shape.len() - self.axis];
-        shape[0] = self.rows.clone();
-        builder.reshape(is_own, &shape)
+        builder.along_axis(is_own, &self.rows, self.shape.len() - self.axis)
     }
 
     fn reduce_own(&self, math: &mut Math, op: Op, data: ValueId, is_own: ValueId) -> Built<ValueId> {

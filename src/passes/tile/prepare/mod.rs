@@ -1,5 +1,6 @@
 //! Rewrites that are of no use by themselves, but let a model be split further. Each is tried on a copy.
 
+mod attention;
 mod masks;
 mod recompute;
 mod statistics;
@@ -8,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 pub(super) use statistics::{Statistic, Summing, large as large_statistics};
 
+use super::assumed::Assumed;
 use super::profile::arithmetic;
 use crate::analysis::sizes::Sizes;
 use crate::edit::{Editor, NodeRef, Patch, Wire};
@@ -35,10 +37,21 @@ impl Prepared {
         Prepared { model: model.clone(), changes: Changes::default() }
     }
 
-    /// With a copy for each reader of a mask that has more bytes than this. `None` if there is no such mask.
-    pub fn with_own_masks(model: &Model, sizes: &Sizes, most_shared: u64) -> Option<Prepared> {
-        let patch = masks::for_each_reader(model.main(), sizes, most_shared)?;
-        Prepared::of(model).with_copies(sizes, patch)
+    /// With masks and scores of more than `most_whole` bytes in a form that can be split. `None` if all are.
+    pub fn with_own_masks(model: &Model, assumed: &Assumed, most_whole: u64) -> Option<Prepared> {
+        let sizes = assumed.sizes(model);
+        let stuck = attention::large(model, &sizes, most_whole);
+        if stuck.is_empty() {
+            let copies = masks::for_each_reader(model.main(), &sizes, most_whole)?;
+            return Prepared::of(model).with_copies(&sizes, copies);
+        }
+        let mut prepared = Prepared::of(model);
+        attention::write_out(&mut editor(&mut prepared.model), &stuck);
+        let sizes = assumed.sizes(&prepared.model);
+        match masks::for_each_reader(prepared.model.main(), &sizes, most_whole) {
+            Some(copies) => prepared.with_copies(&sizes, copies),
+            None => Some(prepared),
+        }
     }
 
     pub fn with_statistics(mut self, nodes: &[NodeId], summing: Summing) -> Prepared {

@@ -20,6 +20,7 @@ struct Emitter<'e, 'p, 'm> {
     wires: Vec<Option<Wire>>,
     /// Whether a `Slice` can wait for something, by taking its limits as inputs.
     can_wait: bool,
+    can_split: bool,
     /// The pieces that the last band ended in, until a gate is made of them.
     awaited: Vec<Wire>,
     gate: Option<Wire>,
@@ -38,12 +39,14 @@ pub(in crate::passes::tile) fn emit(
     for exit in flow.exits() {
         stated_shapes[exit] = stated_shape(builder, region, &flow.streams[exit])?;
     }
+    let target = builder.target();
     let mut emitter = Emitter {
         flow,
         program: &program,
         patch: Patch::new(region.profile.graph),
         wires: vec![None; program.pieces.len()],
-        can_wait: !builder.target().has_attribute(Op::Slice, "starts"),
+        can_wait: !target.has_attribute(Op::Slice, "starts") && band_order::can_be_written(target),
+        can_split: target.has(Op::Split),
         awaited: Vec::new(),
         gate: None,
     };
@@ -98,12 +101,7 @@ impl<'e, 'p, 'm> Emitter<'e, 'p, 'm> {
                 self.stream_of(outputs[0])
             }
             Action::Split { piece, fragments } => {
-                let sizes: Vec<i64> =
-                    fragments.iter().map(|&it| self.rows(it).end - self.rows(it).start).collect();
-                let split = self.patch.split(self.wire(*piece), axis(self.stream_of(*piece)), &sizes);
-                for (slot, &fragment) in fragments.iter().enumerate() {
-                    self.wires[fragment] = Some(split.output(slot));
-                }
+                self.split(*piece, fragments);
                 self.stream_of(*piece)
             }
             Action::Join { fragments, piece } => {
@@ -150,6 +148,20 @@ impl<'e, 'p, 'm> Emitter<'e, 'p, 'm> {
 
     fn wire(&self, piece: usize) -> Wire {
         self.wires[piece].expect("a program makes each piece before it reads it")
+    }
+
+    fn split(&mut self, piece: usize, fragments: &[usize]) {
+        let (data, axis, first) = (self.wire(piece), axis(self.stream_of(piece)), self.rows(piece).start);
+        let parts: Vec<Rows> =
+            fragments.iter().map(|&it| self.rows(it).start - first..self.rows(it).end - first).collect();
+        let sizes: Vec<i64> = parts.iter().map(|rows| rows.end - rows.start).collect();
+        let split = self.can_split.then(|| self.patch.split(data, axis, &sizes));
+        for (slot, (&fragment, rows)) in fragments.iter().zip(&parts).enumerate() {
+            self.wires[fragment] = Some(match split {
+                Some(split) => split.output(slot),
+                None => self.patch.slice(data, &[cut(axis, rows)]),
+            });
+        }
     }
 
     fn join(&mut self, stream: &Stream, fragments: &[usize]) -> Wire {
