@@ -116,9 +116,7 @@ impl OpSet {
 impl FromIterator<Op> for OpSet {
     fn from_iter<I: IntoIterator<Item = Op>>(ops: I) -> Self {
         let mut set = OpSet::default();
-        for op in ops {
-            set.0[op as usize / 64] |= 1 << (op as usize % 64);
-        }
+        ops.into_iter().for_each(|op| set.insert(op));
         set
     }
 }

@@ -211,7 +211,10 @@ fn truncated(a: &Dim, b: &Dim) -> Option<Dim> {
         return Some(floor);
     }
     let zero = Dim::from(0);
+    let is_nearer_zero =
+        |limit: i64| a.remainder_range().is_some_and(|it| -limit < *it.start() && *it.end() < limit);
     match b.known() {
+        Some(limit) if limit > 0 && is_nearer_zero(limit) => Some(zero),
         Some(..0) => Some(truncated(a, &(b * -1))? * -1),
         _ => b.is_at_least(0).then(|| a.max(&zero).floor_div(b) - (a * -1).max(&zero).floor_div(b)),
     }

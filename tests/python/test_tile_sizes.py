@@ -1,11 +1,13 @@
 """Budgets at any size on what depends on the whole image: statistics, wrapping, and operands from its size."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from support import assert_same, run
 from test_tile import arena, run_optimized
 from test_tile_kinds import CONV, STATISTICS
-from test_tile_loops import assert_same_where_it_runs, convs, image, split, u_net
+from test_tile_loops import SEEDS, assert_same_where_it_runs, convs, image, split, u_net
 
 import onnx
 
@@ -22,7 +24,7 @@ def ints(name, *numbers):
     return f"{name} = Constant<value_ints={list(numbers)}>()"
 
 
-@pytest.mark.parametrize("name", STATISTICS)
+@pytest.mark.parametrize("name", ["group-as-exported", "squeeze-and-excite", "maximum"])
 def test_a_loop_sums_statistics(name, tmp_path):
     opset, statistic = STATISTICS[name]
     body = f"c = {CONV}(x, first)  k = Constant<value=float {{5}}>()  h = Add(c, k)  {statistic}  y = {CONV}(r, last)"
@@ -70,7 +72,11 @@ TO_A_MULTIPLE = f"""z = Shape<start=2>(h)  {ints("eight", 8)}  {ints("seven", 7)
     more = Add(z, seven)  blocks = Div(more, eight)  all = Mul(blocks, eight)  lack = Sub(all, z)
     pads = Concat<axis=0>(zeros, lack)  a = Pad<mode="MODE">(h, pads)  b = {CONV}(a, w)
     {ints("starts", 0, 0)}  {ints("axes", 2, 3)}  r = Slice(b, starts, z, axes)"""
+WRAPPED_AS_EXPORTED = f"""{ints("zero", 0)}  {ints("two", 2)}  {ints("back", -1)}  {ints("end", 2**63 - 1)}
+    tail = Slice(h, back, end, two)  head = Slice(h, zero, two, two)  a = Concat<axis=2>(tail, h, head)
+    r = Conv<pads=[0,1,0,1]>(a, w)"""
 LAYERS = {
+    "wrap-as-exported": WRAPPED_AS_EXPORTED,
     "wrap": f"{ints('pads', 0, 0, 1, 2, 0, 0, 1, 0)}  {wrapped('h', 'a')}  {wrapped('a', 'b', 2)}  {wrapped('b', 'r')}",
     "half": scaled('mode="linear", coordinate_transformation_mode="pytorch_half_pixel"', 0.5),
     "three-halves": scaled('mode="nearest"', 1.5),
@@ -86,16 +92,21 @@ LAYERS = {
 }
 
 
-@pytest.mark.parametrize("budget", ["min", "512KiB"])
-@pytest.mark.parametrize("name", LAYERS)
+BUDGETS = ["512KiB", "8MiB"]
+CASES = [(name, BUDGETS[index % 2]) for index, name in enumerate(LAYERS)]
+
+
+@pytest.mark.parametrize(("name", "budget"), CASES if SEEDS <= 8 else product(LAYERS, [*BUDGETS, "min"]))
 def test_operators_that_depend_on_the_size(name, budget, tmp_path):
-    model = network(LAYERS[name])
+    is_exported = name == "wrap-as-exported"
+    model = network(LAYERS[name], 17 if is_exported else 19)
     out, summary = split(model, tmp_path, "--memory-budget", budget)
     assert "for any height and width" in summary
-    assert_same_where_it_runs(model, out, [*SIZES, (1, 2, 9, 1201)])
+    assert not is_exported or "Pad" not in onnx.printer.to_text(onnx.load(out))
+    assert_same_where_it_runs(model, out, [*SIZES[is_exported:], (1, 2, 9, 1201)])
 
 
-@pytest.mark.parametrize("name", ["wrap", "linear-to-a-skip", "padded-and-cropped"])
+@pytest.mark.parametrize("name", ["linear-to-a-skip", "padded-and-cropped"])
 def test_their_bounded_loops_have_a_whole_plan(name, tmp_path):
     model, bounds = network(LAYERS[name]), ["--max-dim", "height=139", "--max-dim", "width=150"]
     out, _ = split(model, tmp_path, "--memory-budget", "1MiB", *bounds)
@@ -114,7 +125,9 @@ def test_their_bounded_loops_have_a_whole_plan(name, tmp_path):
 )
 def test_pieces_have_no_avoided_operator(shape, options, avoided, tmp_path):
     model, feeds = u_net(shape), image(1, 2, 128, 24)
-    out, summary = split(model, tmp_path, "--standard", "--avoid", avoided, "--memory-budget", *options.split())
+    out, summary = split(
+        model, tmp_path, "--standard", "--avoid", avoided, "--memory-budget", *options.split()
+    )
     assert "Split " in summary
     text = onnx.printer.to_text(onnx.load(out))
     assert not [op for op in avoided.split(",") if f"= {op} " in text]

@@ -1,7 +1,7 @@
 //! Bounds of symbolic integers, by interval arithmetic.
 
 use super::polynomial::{Atom, Polynomial};
-use super::{Bounds, Dim, Form, Symbol};
+use super::{Bounds, Dim, Form, Symbol, remainder};
 
 /// Stands for "no bound". It is far from overflow, and no `i64` reaches it.
 const INFINITY: i128 = 1 << 100;
@@ -62,10 +62,12 @@ impl Dim {
 }
 
 fn of_polynomial(polynomial: &Polynomial, bounds: &Bounds) -> Interval {
-    polynomial.0.iter().fold(Interval::point(0), |sum, term| {
+    let plain = polynomial.0.iter().fold(Interval::point(0), |sum, term| {
         let factors = term.factors.iter().map(|atom| of_atom(atom, bounds));
         sum.plus(factors.fold(Interval::point(term.coefficient), Interval::times))
-    })
+    });
+    let Some((low, high)) = remainder::limits(polynomial, bounds) else { return plain };
+    Interval { low: plain.low.max(low as i128), high: plain.high.min(high as i128) }
 }
 
 fn of_atom(atom: &Atom, bounds: &Bounds) -> Interval {

@@ -5,12 +5,14 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use super::polynomial::{Atom, Polynomial};
-use super::{Dim, Symbol};
+use super::polynomial::{Atom, Polynomial, Term};
+use super::{Bounds, Dim, Symbol};
 use crate::ir::Op;
 
 /// Far more than the rounding errors of the few fractions that are added, and far less than any of those.
 const NEGLIGIBLE: f64 = 1e-9;
+/// For that to hold, no coefficient or divisor may be larger.
+const LARGEST: i64 = 1 << 14;
 
 /// The value lies between `low` and `high` above the sum of the symbols times their slopes.
 #[derive(Clone, Default)]
@@ -54,15 +56,34 @@ impl Dim {
     }
 }
 
+/// The least and the most that the expression can be, if a quotient in it may cancel another term.
+pub(super) fn limits(polynomial: &Polynomial, bounds: &Bounds) -> Option<(f64, f64)> {
+    let is_quotient = |term: &Term| matches!(term.factors[..], [Atom::Quotient(..)]);
+    let is_subtracted = |term: &Term| term.coefficient < 0 && !term.factors.is_empty();
+    if !polynomial.0.iter().any(is_quotient) || !polynomial.0.iter().any(is_subtracted) {
+        return None;
+    }
+    let Band { slopes, mut low, mut high } = Band::of(polynomial)?;
+    for (symbol, slope) in slopes.into_iter().filter(|(_, slope)| slope.abs() >= NEGLIGIBLE) {
+        let most = symbol.name().and_then(|name| bounds.get(name)).map_or(f64::INFINITY, |&most| most as f64);
+        *(if slope > 0.0 { &mut high } else { &mut low }) += slope * most;
+    }
+    let margin = |limit: f64| NEGLIGIBLE * limit.abs().max(1.0);
+    Some(((low - margin(low)).ceil(), (high + margin(high)).floor()))
+}
+
 impl<'d> Band<'d> {
     /// `None` if the expression does not keep near a line.
     fn of(polynomial: &'d Polynomial) -> Option<Self> {
         polynomial.0.iter().try_fold(Band::default(), |sum, term| {
             let factor = match &term.factors[..] {
                 [] => Band { low: 1.0, high: 1.0, ..Band::default() },
-                [atom] => Band::of_atom(atom)?,
+                [atom] => Band::of_atom(atom).or_else(|| Band::between_limits(atom))?,
                 _ => return None,
             };
+            if term.coefficient.unsigned_abs() > LARGEST.unsigned_abs() {
+                return None;
+            }
             Some(sum.plus(&factor.times(term.coefficient as f64)))
         })
     }
@@ -71,14 +92,23 @@ impl<'d> Band<'d> {
         match atom {
             Atom::Symbol(symbol) => Some(Band { slopes: [(symbol, 1.0)].into(), ..Band::default() }),
             Atom::Quotient(dividend, divisor) => {
-                let divisor = divisor.known().filter(|&divisor| divisor > 0)? as f64;
+                let divisor = divisor.known().filter(|divisor| (1..=LARGEST).contains(divisor))? as f64;
                 let dividend = Band::of(dividend)?;
-                Some(Band { low: dividend.low - (divisor - 1.0), ..dividend }.times(1.0 / divisor))
+                let band = Band { low: dividend.low - (divisor - 1.0), ..dividend }.times(1.0 / divisor);
+                let is_distinct = |slope: &f64| *slope == 0.0 || slope.abs() * LARGEST as f64 >= 1.0;
+                band.slopes.values().all(is_distinct).then_some(band)
             }
             Atom::Min(a, b) => Some(Band::of(a)?.times(-1.0).max(Band::of(b)?.times(-1.0))?.times(-1.0)),
             Atom::Max(a, b) => Band::of(a)?.max(Band::of(b)?),
             Atom::Broadcast(sizes) => sizes.iter().map(Band::of).reduce(|a, b| a?.either(b?))?,
         }
+    }
+
+    fn between_limits(atom: &Atom) -> Option<Self> {
+        let value = Polynomial::from(atom.clone()).into_dim();
+        let exact = |limit: i64| Some(f64::from(i32::try_from(limit).ok()?));
+        let (low, high) = (exact(value.lower_bound()?)?, exact(value.upper_bound(&Bounds::new())?)?);
+        Some(Band { low, high, ..Band::default() })
     }
 
     fn is_level(&self) -> bool {

@@ -70,3 +70,15 @@ proptest! {
         prop_assert!(dim.lower_bound().is_none_or(|low| low <= value));
     }
 }
+
+#[test]
+fn a_remainder_is_bounded_though_its_terms_are_not() {
+    let n = Dim::named("n".into());
+    let lack = n.ceil_div(&8.into()) * 8 - &n;
+    assert_eq!(lack.remainder_range(), Some(0..=7));
+    assert_eq!(lack.upper_bound(&Default::default()), Some(7));
+    assert_eq!((n.floor_div(&2.into()) - n.floor_div(&4.into()) * 2).remainder_range(), Some(0..=1));
+    assert_eq!((&n - n.floor_div(&2.into())).remainder_range(), None);
+    let rest = &n - n.floor_div(&8.into()) * 8;
+    assert_eq!((rest.lower_bound(), rest.upper_bound(&Default::default())), (Some(0), Some(7)));
+}

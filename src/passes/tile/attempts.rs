@@ -1,7 +1,7 @@
 //! Which searches are run, and which of their trials is taken.
 //!
-//! Each way to write pieces is tried on the model as it is, and then with more and more of it prepared: its masks
-//! copied, its statistics taken piece by piece, and ever smaller images computed again after those.
+//! Each way to write pieces is tried on the model as it is, and then with more and more of it prepared: its masks and
+//! wraps respelled, its statistics taken piece by piece, and ever smaller images computed again after those.
 
 use rustc_hash::FxHashMap;
 
@@ -11,7 +11,7 @@ use super::profile::{Profile, Setting, arithmetic};
 use super::search::{Cover, Search, Spending};
 use super::trial::{Bench, Trial, Whole};
 use crate::error::Result;
-use crate::ir::NodeId;
+use crate::ir::{NodeId, Op};
 use crate::options::Tiles;
 use crate::solve::pack::Effort;
 
@@ -19,16 +19,21 @@ use crate::solve::pack::Effort;
 const MIN_EXTRA_PERCENT: u64 = 10;
 /// How often the target is corrected by what a real plan showed.
 const MOST_CORRECTIONS: usize = 5;
-/// A large model gets more pieces only where fewer miss the target.
-const MORE_PIECES: [i64; 3] = [1, 2, 8];
+/// A large model gets more pieces, by these percentages, only where fewer miss the target.
+const MORE_PIECES: [i64; 5] = [100, 125, 150, 200, 800];
 /// How many of the lowest estimates are tried when the least arena is sought, if they have so few nodes.
 const FINALISTS: (usize, usize) = (3, 30_000);
 /// So many more nodes are worth half the arena: a fixed number, and a number for each node of the model.
 const NODES_FOR_HALF: (usize, usize) = (50_000, 25);
 /// A mask is copied for its readers if it has this share of the arena.
 const MASK_SHARE: u64 = 256;
-/// The largest images that wait for a statistic are tried at these shares of what is aimed at.
-const KEPT_SHARES: [u64; 4] = [2, 6, 24, 1024];
+/// The largest images that wait for a statistic are tried at these shares of the budget, or of the largest of all.
+const KEPT_SHARES: [u64; 4] = [2, 4, 16, 1024];
+/// Runtimes copy what a split leaves whole around a convolution, into a layout of their own and back. So a split
+/// that keeps more of the arena than the first of these percentages may cost a process more than it saves.
+const GAINFUL_PERCENTS: [u64; 3] = [60, 70, 80];
+/// What such a gain may add to the arithmetic.
+const GAIN_PRICE: f64 = 0.01;
 
 pub(super) struct Attempts<'a> {
     pub bench: Bench<'a>,
@@ -68,9 +73,34 @@ impl Attempts<'_> {
     pub fn within(&mut self, limit: u64) -> Result<Option<Trial>> {
         let spending = match self.bench.assumed.reach {
             Reach::Ample => Spending::Roomy(MIN_EXTRA_PERCENT),
-            Reach::Any | Reach::Usual => Spending::Pieces(1),
+            Reach::Any | Reach::Usual => Spending::Pieces(MORE_PIECES[0]),
         };
         Ok(self.best(Aim::Within(limit, spending))?.filter(|trial| trial.arena <= limit))
+    }
+
+    /// The same, but further within it if the process would not gain otherwise, and that costs next to nothing.
+    pub fn gainfully_within(&mut self, limit: u64) -> Result<Option<Trial>> {
+        let Some(trial) = self.within(limit)? else { return Ok(None) };
+        for lower in GAINFUL_PERCENTS.map(|percent| self.whole.arena / 100 * percent) {
+            if trial.arena <= lower || !self.has_convolutions() {
+                break;
+            }
+            let bench = Bench { limit: Some(lower), ..self.bench };
+            let deeper = Attempts { bench, refusal: None, ..*self }.within(lower)?;
+            if deeper.as_ref().is_some_and(|it| it.extra_arithmetic <= trial.extra_arithmetic + GAIN_PRICE) {
+                return Ok(deeper);
+            }
+        }
+        Ok(Some(trial))
+    }
+
+    /// Whether the trial saves so little that a process may need more than before.
+    pub fn may_lose(&self, trial: &Trial) -> bool {
+        trial.arena > self.whole.arena / 100 * GAINFUL_PERCENTS[2] && self.has_convolutions()
+    }
+
+    fn has_convolutions(&self) -> bool {
+        self.whole.model.all_nodes().any(|node| node.op() == Op::Conv)
     }
 
     /// The least arena that is worth its nodes and its arithmetic.
@@ -83,7 +113,7 @@ impl Attempts<'_> {
     pub fn least_at_any_price(&mut self) -> Result<Trial> {
         let mut best = self.least()?;
         if !self.is_done(&best) && self.was_held_back {
-            let found = self.best(Aim::Least(Spending::Pieces(1)))?;
+            let found = self.best(Aim::Least(Spending::Pieces(MORE_PIECES[0])))?;
             best = self.better(found, best);
         }
         if self.is_done(&best) || self.bench.limit < Some(best.arena / 4 * 3) {
@@ -101,13 +131,22 @@ impl Attempts<'_> {
         let mut best: Option<Trial> = None;
         for &tiles in self.ways {
             let task = Task { tiles, aim };
+            // A mask that takes much of the budget would leave the pieces small, and runtimes hold it twice.
+            if let Aim::Within(limit, _) = aim
+                && let Some(prepared) = Prepared::with_own_masks(model, &sizes, limit / 4)
+            {
+                let found = self.attempt_on(&prepared, task)?;
+                if self.settles(found, &mut best) {
+                    break;
+                }
+            }
             let found = self.attempt(self.whole, &Changes::default(), task)?;
             if self.settles(found, &mut best) {
                 break;
             }
-            let with_masks =
-                Prepared::with_own_masks(model, self.bench.assumed, self.whole.arena / MASK_SHARE);
-            if let Some(prepared) = &with_masks {
+            let respelled =
+                Prepared::respelled(model, self.bench.assumed, tiles, self.whole.arena / MASK_SHARE);
+            if let Some(prepared) = &respelled {
                 let found = self.attempt_on(prepared, task)?;
                 if self.settles(found, &mut best) {
                     break;
@@ -115,7 +154,7 @@ impl Attempts<'_> {
             }
             let statistics = large_statistics(model, &sizes, task.summing());
             if !statistics.is_empty() {
-                let base = with_masks.unwrap_or_else(|| Prepared::of(model));
+                let base = respelled.unwrap_or_else(|| Prepared::of(model));
                 if self.attempt_statistics(&base, &statistics, task, &mut best)? {
                     break;
                 }
@@ -137,12 +176,14 @@ impl Attempts<'_> {
         self.bench.limit.is_some_and(|limit| trial.arena <= limit)
     }
 
-    /// With a limit only the arena counts. Without one, each node must pay for itself.
+    /// With a limit only the arena counts. Without one, so does what runtimes hold, and each node must pay for itself.
     fn better(&self, challenger: Option<Trial>, holder: Trial) -> Trial {
         let nodes_for_half = NODES_FOR_HALF.0 + NODES_FOR_HALF.1 * self.whole.model.node_capacity();
         let score = |trial: &Trial| match self.bench.limit {
             Some(_) => trial.arena as f64,
-            None => trial.arena as f64 * (1.0 + trial.nodes as f64 / nodes_for_half as f64),
+            None => {
+                (trial.arena as f64 + trial.held as f64) * (1.0 + trial.nodes as f64 / nodes_for_half as f64)
+            }
         };
         challenger.filter(|challenger| score(challenger) < score(&holder)).unwrap_or(holder)
     }
@@ -159,9 +200,12 @@ impl Attempts<'_> {
         if self.settles(found, best) {
             return Ok(true);
         }
-        let aimed_at = if let Aim::Within(limit, _) = task.aim { limit } else { self.whole.arena / 2 };
         let all = base.clone().with_statistics(nodes, task.summing());
         let (sizes, mut copies) = (self.bench.assumed.sizes(&all.model), 0);
+        let images =
+            all.changes.statistics.iter().filter_map(|it| sizes.bytes(all.model.get_value(it.input)?));
+        let largest = images.max().unwrap_or(0);
+        let aimed_at = if let Aim::Within(limit, _) = task.aim { limit.min(largest) } else { largest };
         for most_kept in KEPT_SHARES.map(|share| aimed_at / share) {
             let Some(Prepared { changes, .. }) = all.with_recomputation(&sizes, most_kept) else { continue };
             let own = self.whole.model.main().nodes().map(|node| arithmetic(node, &sizes));
@@ -203,7 +247,7 @@ impl Attempts<'_> {
             return Ok((!split.is_empty()).then_some(trial));
         }
         let is_as_good = |fewer: &Trial, attempts: &Self| {
-            attempts.is_done(fewer) || !attempts.is_done(&trial) && fewer.arena <= trial.arena / 20 * 21
+            attempts.is_done(fewer) || !attempts.is_done(&trial) && fewer.held <= trial.held / 20 * 21
         };
         let fewer = self.attempt_on(&prepare(&split), task)?.filter(|fewer| is_as_good(fewer, self));
         Ok(fewer.or(Some(trial)))
@@ -217,6 +261,7 @@ impl Attempts<'_> {
         Setting {
             sizes: self.bench.assumed.sizes(whole.model),
             will_alias: self.will_alias,
+            counts_layouts: false,
             tiles,
             loops_over_fixed_axes: self.loops_over_fixed_axes,
             finished: if changes.recomputed > 0 { whole.model } else { &whole.finished },
@@ -226,6 +271,7 @@ impl Attempts<'_> {
 
     fn attempt_on(&mut self, prepared: &Prepared, task: Task) -> Result<Option<Trial>> {
         let whole = self.bench.whole(&prepared.model, Effort::Quick)?;
+        let whole = Whole { has_wraps: prepared.changes.has_wraps, ..whole };
         let trial = self.attempt(&whole, &prepared.changes, task)?;
         Ok(trial.map(|trial| Trial { recomputes: prepared.changes.recomputed > 0, ..trial }))
     }
@@ -236,7 +282,18 @@ impl Attempts<'_> {
         let search = |spending| Search::new(&profile, changes.repeated, spending);
         match task.aim {
             Aim::Within(limit, spending) => self.approach(whole, search(spending), limit),
-            Aim::Least(spending) => self.descend(whole, search(spending)),
+            Aim::Least(spending) => {
+                let found = self.descend(whole, search(spending))?;
+                let is_lopsided = |trial: &Trial| trial.held > trial.arena / 4 * 5;
+                if !found.as_ref().is_some_and(is_lopsided) {
+                    return Ok(found);
+                }
+                // A process needs far more than that arena, and may do better with a slightly larger one.
+                let setting = Setting { counts_layouts: true, ..self.setting(whole, changes, task.tiles) };
+                let profile = Profile::of(whole.model.main(), &setting);
+                let other = self.descend(whole, Search::new(&profile, changes.repeated, spending))?;
+                Ok(found.map(|found| self.better(other, found)))
+            }
         }
     }
 
@@ -248,8 +305,8 @@ impl Attempts<'_> {
         let mut target = scaled(search.main.peak(), limit, whole.arena);
         let is_unlimited = search.spending.most_percent().is_none();
         for _ in 0..MOST_CORRECTIONS {
-            let with_more_pieces = |times: i64| {
-                search.spending = Spending::Pieces(times);
+            let with_more_pieces = |percent: i64| {
+                search.spending = Spending::Pieces(percent);
                 search.cover(target)
             };
             let cover = if is_unlimited {

@@ -13,7 +13,12 @@ use crate::ops::{self, Follows};
 /// How many operators a formula may pass that change the length. It keeps formulas shallow.
 const MOST_CHANGES: usize = 256;
 
-pub(super) struct Lengths(FxHashMap<(ValueId, usize), Traced>);
+#[derive(Default)]
+pub(super) struct Lengths {
+    of_axes: FxHashMap<(ValueId, usize), Traced>,
+    /// The first that was traced all the way to the inputs, for each size.
+    of_sizes: Vec<(Dim, Traced)>,
+}
 
 #[derive(Clone)]
 pub(super) struct Traced {
@@ -26,7 +31,7 @@ pub(super) struct Traced {
 impl Lengths {
     /// `order` has the nodes of one graph.
     pub fn of<'m>(order: impl Iterator<Item = Node<'m>>) -> Lengths {
-        let mut lengths = Lengths(FxHashMap::default());
+        let mut lengths = Lengths::default();
         for (step, node) in order.enumerate() {
             for output in node.outputs().flatten() {
                 let shape = output.shape().unwrap_or_default();
@@ -34,7 +39,13 @@ impl Lengths {
                     let own =
                         Traced { length: Int::Size(output.id(), axis), last_step: Some(step), changes: 0 };
                     let traced = lengths.trace(node, output, axis).filter(|it| it.changes <= MOST_CHANGES);
-                    lengths.0.insert((output.id(), axis), traced.unwrap_or(own));
+                    if let Some(traced) = traced.as_ref().filter(|traced| traced.last_step.is_none())
+                        && lengths.of_sizes.len() < MOST_CHANGES
+                        && lengths.of_size(&shape[axis]).is_none()
+                    {
+                        lengths.of_sizes.push((shape[axis].clone(), traced.clone()));
+                    }
+                    lengths.of_axes.insert((output.id(), axis), traced.unwrap_or(own));
                 }
             }
         }
@@ -45,8 +56,14 @@ impl Lengths {
         let at_hand = |length| Traced { length, last_step: None, changes: 0 };
         match value.shape().and_then(|shape| shape.get(axis)?.known()) {
             Some(fixed) => at_hand(Int::Fixed(fixed)),
-            None => self.0.get(&(value.id(), axis)).cloned().unwrap_or(at_hand(Int::Size(value.id(), axis))),
+            None => {
+                self.of_axes.get(&(value.id(), axis)).cloned().unwrap_or(at_hand(Int::Size(value.id(), axis)))
+            }
         }
+    }
+
+    fn of_size(&self, size: &Dim) -> Option<&Traced> {
+        self.of_sizes.iter().find(|known| known.0 == *size).map(|known| &known.1)
     }
 
     fn trace(&self, node: Node, output: Value, axis: usize) -> Option<Traced> {
@@ -87,7 +104,9 @@ impl Lengths {
         };
         let of_symbol = |symbol: &Symbol| only_holder(&symbol.clone().into());
         let length = only_holder(size).or_else(|| size.compute(&of_symbol, &Int::apply))?;
-        Some(Traced { length, last_step: None, changes: 0 })
+        // An earlier axis knows better what a pool makes of an input that is shorter than its window.
+        let earlier = self.of_size(size).filter(|_| size.symbol().is_none());
+        Some(earlier.cloned().unwrap_or(Traced { length, last_step: None, changes: 0 }))
     }
 }
 

@@ -34,7 +34,7 @@ use crate::options::{MemoryBudget, Tiles};
 use crate::solve::pack::Effort;
 use assumed::{Assumed, Reach};
 use attempts::Attempts;
-use notes::{Finding, NO_GAIN};
+use notes::{Finding, MAY_LOSE, NO_GAIN, TOO_LITTLE};
 use quantized::has_narrow_product;
 use trial::Bench;
 
@@ -81,9 +81,15 @@ fn meet(model: &Model, budget: MemoryBudget, cx: &mut Context) -> Result<Option<
         };
         let fits_already = bench.limit.is_some_and(|limit| whole.arena <= limit);
         let trial = match bench.limit {
-            None => attempts.least()?,
+            None => match attempts.least()? {
+                trial if attempts.may_lose(&trial) && !trial.outcome.splits.is_empty() => {
+                    attempts.refusal = Some(TOO_LITTLE.to_owned());
+                    attempts.unsplit()
+                }
+                trial => trial,
+            },
             Some(_) if fits_already => attempts.unsplit(),
-            Some(limit) => match attempts.within(limit)? {
+            Some(limit) => match attempts.gainfully_within(limit)? {
                 Some(trial) => trial,
                 None if !is_usual => continue,
                 None => attempts.least_at_any_price()?,
@@ -99,6 +105,9 @@ fn meet(model: &Model, budget: MemoryBudget, cx: &mut Context) -> Result<Option<
             }
             _ => {
                 record(&finding, budget, &mut cx.log);
+                if attempts.may_lose(&trial) && !trial.outcome.splits.is_empty() {
+                    cx.log.notes.push(MAY_LOSE.to_owned());
+                }
                 return Ok(Some(trial.model));
             }
         }

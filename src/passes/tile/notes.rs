@@ -7,6 +7,10 @@ use crate::ir::{Dim, Symbol};
 use crate::units::size;
 
 pub(super) const NO_GAIN: &str = "no split that was tried needs less memory";
+pub(super) const TOO_LITTLE: &str =
+    "the best split saves less than a fifth, which a runtime's own copies would undo";
+pub(super) const MAY_LOSE: &str = "No deeper split was found. A runtime's own copies may undo so small a saving, so \
+    use this result only where the plan's arena counts.";
 
 /// What was found, and in which setting.
 pub(super) struct Finding<'f> {
@@ -62,7 +66,10 @@ impl Finding<'_> {
             ));
         }
         if let Some(grower) = &trial.grower {
-            notes.push(format!("It grows with the input, as the result of {} does.", with_obstacle(grower)));
+            notes.push(format!(
+                "It grows with the input, most of all the result of {}.",
+                with_obstacle(grower)
+            ));
         }
         notes
     }

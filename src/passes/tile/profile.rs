@@ -19,6 +19,8 @@ pub(super) struct Setting<'m> {
     /// With a size for each dimension that has no bound.
     pub sizes: Sizes,
     pub will_alias: bool,
+    /// Whether a convolution holds an operand a second time, in the runtime's layout, as it does next to a split.
+    pub counts_layouts: bool,
     pub tiles: Tiles,
     /// Whether a region may loop over axes that are all fixed.
     pub loops_over_fixed_axes: bool,
@@ -159,7 +161,9 @@ impl<'m> Profile<'m> {
             Err(obstacle) => return Some(obstacle),
         };
         let bounds = &self.graph.model().header.assumptions.max_dims;
-        let mut unbounded = by_axis.clone().rev().filter(|(_, size)| size.upper_bound(bounds).is_none());
+        let is_open =
+            |size: &Dim| size.upper_bound(bounds).is_none() && self.setting.sizes.largest(size) != Some(1);
+        let mut unbounded = by_axis.clone().rev().filter(|(_, size)| is_open(size));
         if step.axes().next().is_some() {
             return unbounded.find_map(|(obstacle, _)| obstacle);
         }
@@ -212,6 +216,10 @@ impl<'m> Step<'m> {
             accesses.reads.extend(node.reads().map(|value| Buffer::Value(value.id())));
         }
         let arithmetic = arithmetic(node, &setting.sizes);
+        if setting.counts_layouts && node.op() == Op::Conv {
+            let images = [node.input(0), node.output(0)].into_iter().flatten();
+            accesses.scratch = images.filter_map(|image| setting.sizes.bytes(image)).max().unwrap_or(0);
+        }
         Step { node, accesses, live: 0, arithmetic, waits_for, bodies, setting, splits: OnceCell::new() }
     }
 

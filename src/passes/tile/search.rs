@@ -96,7 +96,7 @@ pub(super) struct Goal {
 /// What a search may spend.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Spending {
-    /// Any arithmetic, and this many times the pieces that a thrifty search takes.
+    /// Any arithmetic, and this percentage of the pieces that a thrifty search takes.
     Pieces(i64),
     /// At most this percentage of arithmetic, and not many nodes or trips.
     Thrifty(u64),
@@ -230,7 +230,7 @@ impl<'p, 'm> Search<'p, 'm> {
     fn goal(&self, target: u64, hot_steps: usize, cover: &Cover) -> Goal {
         let few_pieces = THRIFTY_NODES.1 + (THRIFTY_NODES.0 / hot_steps) as i64;
         let (most_extra, most_pieces) = match self.spending {
-            Spending::Pieces(times) => (u64::MAX, few_pieces * times),
+            Spending::Pieces(percent) => (u64::MAX, few_pieces * percent / 100),
             Spending::Thrifty(percent) | Spending::Roomy(percent) => {
                 (self.arithmetic / 100 * percent, few_pieces)
             }

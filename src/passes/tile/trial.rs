@@ -2,7 +2,8 @@
 
 use super::apply::{Outcome, apply};
 use super::assumed::Assumed;
-use super::profile::Profile;
+use super::prepare::restore_wraps;
+use super::profile::{Profile, Setting};
 use super::search::{Cover, Split};
 use crate::analysis::liveness::Liveness;
 use crate::analysis::sizes::Sizes;
@@ -24,13 +25,17 @@ pub(super) struct Whole<'m> {
     /// The largest of its arenas.
     pub arena: u64,
     /// Whether each of its tensors has a size. A plan leaves out those that have none.
-    has_all_sizes: bool,
+    pub has_all_sizes: bool,
+    /// Whether it has padding that must be written as it was, once it is split.
+    pub has_wraps: bool,
 }
 
 pub(super) struct Trial {
     pub model: Model,
     /// The largest of its arenas.
     pub arena: u64,
+    /// That, or more where runtimes copy the operands of a convolution that stays whole.
+    pub held: u64,
     pub nodes: usize,
     pub outcome: Outcome,
     /// As a share of the model's own.
@@ -64,7 +69,13 @@ impl Bench<'_> {
         (self.finish)(&mut finished)?;
         let sizes = self.assumed.sizes(&finished);
         let arena = largest_arena(&finished, &sizes, effort).bytes;
-        Ok(Whole { model, has_all_sizes: has_all_sizes(&finished, &sizes), finished, arena })
+        Ok(Whole {
+            model,
+            has_all_sizes: has_all_sizes(&finished, &sizes),
+            finished,
+            arena,
+            has_wraps: false,
+        })
     }
 
     /// The trial in which nothing is split.
@@ -91,6 +102,9 @@ impl Bench<'_> {
             Err(EditError::Forbidden(reason)) => return Ok(Err(reason)),
             Err(fault) => return Err(Error::internal(Location::NOWHERE, format!("cannot split: {fault}"))),
         };
+        if whole.has_wraps && !restore_wraps(&mut editor) {
+            return Ok(Err("the circular padding of its pieces cannot be written in this opset".to_owned()));
+        }
         // A later plan has only the file, and not what was known of the values that the loops replace.
         if cover.choices.iter().any(|choice| matches!(choice.split, Split::Loops(_))) {
             infer_types(&mut model);
@@ -122,6 +136,11 @@ impl Bench<'_> {
             nodes: model.all_nodes().count(),
             model,
             arena,
+            held: if self.limit.is_none() {
+                arena.max(held(finished, sizes, profile.setting))
+            } else {
+                arena
+            },
             outcome,
             extra_arithmetic: 0.0,
             recomputes: false,
@@ -129,6 +148,12 @@ impl Bench<'_> {
             grower: growing.and_then(|value| value.producer()).map(culprit),
         }
     }
+}
+
+fn held(finished: &Model, sizes: &Sizes, setting: &Setting) -> u64 {
+    let (sizes, statistics) = (sizes.clone(), Default::default());
+    Profile::of(finished.main(), &Setting { sizes, finished, statistics, counts_layouts: true, ..*setting })
+        .peak()
 }
 
 fn has_all_sizes(model: &Model, sizes: &Sizes) -> bool {

@@ -4,7 +4,7 @@ use super::geometry::Geometry;
 use super::{Emitter, Results, Scope, known};
 use crate::analysis::footprint::{dequantizes_weight, is_fused_weight, is_narrow_matrix};
 use crate::edit::{Patch, Wire};
-use crate::ir::{Attributes, Dim, Node, NodeSpec, Op, Value, ValueId};
+use crate::ir::{Attributes, Node, NodeSpec, Op, Value, ValueId};
 use crate::ops::forms::{Extent, Form, Pad, Resize, Slice};
 use crate::ops::tiling::{Part, PartialNode, Resampling, Sliding, needs_a_target};
 use crate::passes::tile::builder::{Built, Input};
@@ -88,15 +88,19 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
         frame: &Frame,
     ) -> Built<Vec<ValueId>> {
         let node = stage.step.node;
-        if stage.has_part(Part::Resampled) {
+        let crop = Slice::of(node).filter(|_| stage.has_part(Part::Fitted));
+        if crop.is_some() || stage.has_part(Part::Resampled) {
             let piece = match self.flow.dequantizer(stage, 0) {
                 Some(dequantizer) => self.copy_producer(dequantizer, pieces[0])?,
                 None => known(pieces[0])?,
             };
-            return Ok(vec![self.resample(stage, &known(Resampling::of(node))?, piece, frame)?]);
+            return Ok(vec![match crop {
+                Some(slice) => self.crop(&slice, piece, frame)?,
+                None => self.resample(stage, &known(Resampling::of(node))?, piece, frame)?,
+            }]);
         }
         let sizes = match stage.has_part(Part::Fitted) {
-            true => self.fitted_operands(node, known(pieces[0])?, frame)?,
+            true => self.pad_operands(node, known(pieces[0])?, frame)?,
             false => self.size_operands(node, &frame.shape)?,
         };
         if needs_a_target(node) && node.op() != Op::Reshape {
@@ -158,22 +162,29 @@ impl<'p, 'm> Emitter<'_, '_, 'p, 'm, '_> {
         Ok(vec![(Resize::SIZES, Some(self.builder.vector(&sizes)?))])
     }
 
-    /// The operands with which a `Slice` or a `Pad` of this piece gives the frame's shape.
-    fn fitted_operands(&mut self, node: Node, piece: ValueId, frame: &Frame) -> Built<Operands> {
-        let start = |axis: usize, own: &Dim| {
-            known(if frame.carried_axis == Some(axis) { Some(0) } else { own.known() }).map(Int::Fixed)
-        };
-        if let Some(Slice { axes }) = Slice::of(node) {
-            let starts =
-                axes.iter().map(|along| start(along.axis, &along.start)).collect::<Built<Vec<_>>>()?;
-            let ends = axes.iter().zip(&starts).map(|(along, start)| &frame.shape[along.axis] + start);
-            let ends = self.builder.vector(&ends.collect::<Vec<_>>())?;
-            return Ok(vec![(1, Some(self.builder.vector(&starts)?)), (2, Some(ends))]);
+    /// What the slice keeps of this piece, which has the frame's shape.
+    fn crop(&mut self, slice: &Slice, mut piece: ValueId, frame: &Frame) -> Built<ValueId> {
+        for along in slice.axes.iter().filter(|along| frame.carried_axis != Some(along.axis)) {
+            let (start, length) = (known(along.start.known())?, &frame.shape[along.axis]);
+            piece = match length.fixed().map(|length| start + length).or(along.end.known()) {
+                Some(end) => self.builder.slice(piece, along.axis, start, end)?,
+                // Inference would lose the bound of a computed end.
+                None => {
+                    let rows = self.builder.range(length)? + start;
+                    self.builder.gather(piece, along.axis, &rows)?
+                }
+            };
         }
+        Ok(piece)
+    }
+
+    /// The operands with which a `Pad` of this piece gives the frame's shape.
+    fn pad_operands(&mut self, node: Node, piece: ValueId, frame: &Frame) -> Built<Operands> {
         let amounts = known(Pad::of(node))?.amounts.into_iter().enumerate();
         let (mut befores, mut afters) = (Vec::new(), Vec::new());
         for (axis, (before, after)) in amounts {
-            let before = start(axis, &before)?;
+            let before =
+                Int::Fixed(if frame.carried_axis == Some(axis) { 0 } else { known(before.known())? });
             afters.push(match after.known() {
                 _ if frame.carried_axis == Some(axis) => Int::Fixed(0),
                 Some(after) => Int::Fixed(after),

@@ -119,10 +119,10 @@ impl Geometry {
                 if lead.fixed().is_some() { &Int::Fixed(excess.fixed().unwrap_or(0)) } else { excess };
             let inputs = self.inputs_of(stage).map(|input| lengths[input].clone());
             let input = inputs.reduce(|a, b| if sliding.may_broadcast { a.max(b) } else { a });
-            for &output in &stage.outputs {
-                lengths[output] =
-                    input.as_ref().map_or(Int::Fixed(0), |input| input.through(sliding.length) + excess);
-            }
+            let length = input.map_or(Int::Fixed(0), |input| input.through(sliding.length) + excess);
+            // Inference cannot see that such a sum is a size.
+            let length = if excess.fixed().is_none() { length.max(0) } else { length };
+            stage.outputs.iter().for_each(|&output| lengths[output] = length.clone());
         }
         lengths
     }
@@ -201,8 +201,8 @@ fn excess(region: &Region, stage: &Stage, level: usize) -> Option<Int> {
         return Some(Int::Fixed(0));
     }
     let least = region.length(node.input(0)?, axis)?.through(sliding.length);
-    // The limits always hold. They are written out for the plan, which needs bounds.
-    Some((region.length(node.output(0)?, axis)? - least).min(sliding.slack).max(0))
+    // The limit always holds. It is written out for the plan, which needs bounds.
+    Some((region.length(node.output(0)?, axis)? - least).min(sliding.slack))
 }
 
 /// How many units hold this many rows.

@@ -16,8 +16,8 @@ use crate::ir::ValueId;
 use crate::passes::tile::builder::Built;
 use crate::passes::tile::integer::Int;
 
-/// More rows than any axis has.
-const TO_THE_END: i64 = 1 << 40;
+/// More rows than any window has. OpenVINO computes sizes in 32 bits.
+const TO_THE_END: i64 = 1 << 30;
 
 /// The windows of one run, in units.
 pub(super) struct Windows {

@@ -4,17 +4,20 @@ mod attention;
 mod masks;
 mod recompute;
 mod statistics;
+mod wraps;
 
 use rustc_hash::FxHashMap;
 
 pub(super) use statistics::{Statistic, Summing, large as large_statistics};
+pub(super) use wraps::restore as restore_wraps;
 
 use super::assumed::Assumed;
 use super::profile::arithmetic;
 use crate::analysis::sizes::Sizes;
-use crate::edit::{Editor, NodeRef, Patch, Wire};
+use crate::edit::{Editor, NodeRef, Patch, Wire, infer_types};
 use crate::ir::{Model, Node, NodeId, NodeSpec, Value, ValueId};
 use crate::ops::tiling;
+use crate::options::Tiles;
 
 #[derive(Clone)]
 pub(super) struct Prepared {
@@ -30,6 +33,8 @@ pub(super) struct Changes {
     pub repeated: u64,
     /// How many nodes were copied to follow a statistic. The layout then has the order in which all must run.
     pub recomputed: usize,
+    /// Whether [`restore_wraps`] is due once the model is split.
+    pub has_wraps: bool,
 }
 
 impl Prepared {
@@ -37,21 +42,29 @@ impl Prepared {
         Prepared { model: model.clone(), changes: Changes::default() }
     }
 
-    /// With masks and scores of more than `most_whole` bytes in a form that can be split. `None` if all are.
-    pub fn with_own_masks(model: &Model, assumed: &Assumed, most_whole: u64) -> Option<Prepared> {
+    /// With a copy for each reader of a mask of more than `most_whole` bytes. `None` if there is no such mask.
+    pub fn with_own_masks(model: &Model, sizes: &Sizes, most_whole: u64) -> Option<Prepared> {
+        let copies = masks::for_each_reader(model.main(), sizes, most_whole)?;
+        Prepared::of(model).with_copies(sizes, copies)
+    }
+
+    /// With circular padding, and masks and scores of more than `most_whole` bytes, in forms that can be split.
+    /// `None` if they have those already.
+    pub fn respelled(model: &Model, assumed: &Assumed, tiles: Tiles, most_whole: u64) -> Option<Prepared> {
         let sizes = assumed.sizes(model);
         let stuck = attention::large(model, &sizes, most_whole);
-        if stuck.is_empty() {
-            let copies = masks::for_each_reader(model.main(), &sizes, most_whole)?;
-            return Prepared::of(model).with_copies(&sizes, copies);
+        let wraps = if tiles == Tiles::Unrolled { Vec::new() } else { wraps::exported(model) };
+        if stuck.is_empty() && wraps.is_empty() {
+            return Prepared::with_own_masks(model, &sizes, most_whole);
         }
-        let mut prepared = Prepared::of(model);
-        attention::write_out(&mut editor(&mut prepared.model), &stuck);
-        let sizes = assumed.sizes(&prepared.model);
-        match masks::for_each_reader(prepared.model.main(), &sizes, most_whole) {
-            Some(copies) => prepared.with_copies(&sizes, copies),
-            None => Some(prepared),
-        }
+        let mut model = model.clone();
+        wraps::make_pads(&mut editor(&mut model), &wraps);
+        attention::write_out(&mut editor(&mut model), &stuck);
+        infer_types(&mut model);
+        let with_masks = Prepared::with_own_masks(&model, &assumed.sizes(&model), most_whole);
+        let mut prepared = with_masks.unwrap_or(Prepared { model, changes: Changes::default() });
+        prepared.changes.has_wraps = !wraps.is_empty();
+        Some(prepared)
     }
 
     pub fn with_statistics(mut self, nodes: &[NodeId], summing: Summing) -> Prepared {
