@@ -1,8 +1,8 @@
 //! Where the items of a batch lie in a value, and which inputs of a model for one item get them.
 
-use super::typical::is_batch_name;
+use super::typical::{is_batch_name, is_convolved};
 use crate::error::{Error, Location, Result, listing};
-use crate::ir::{Dim, Model, Op, Value};
+use crate::ir::{Dim, Model, Value};
 
 /// For a value that is `[2, 3]` for one item, in a batch of `N`:
 ///
@@ -41,8 +41,7 @@ pub(crate) fn batched_inputs(model: &Model) -> Result<Vec<(Value<'_>, usize)>> {
             return fault("so --batch cannot find its axis; give a tensor's shape with --input-shape");
         };
         let Some(axis) = first_single_axis(shape) else { continue };
-        let is_convolved = input.readers().any(|node| node.op() == Op::Conv && node.input(0) == Some(input));
-        if axis > 0 && (is_convolved || shape[0].label().is_some_and(is_batch_name)) {
+        if axis > 0 && (is_convolved(input) || shape[0].label().is_some_and(is_batch_name)) {
             return fault("and its first axis is a batch already; change that with --input-shape");
         }
         batched.push((input, axis));
@@ -51,7 +50,7 @@ pub(crate) fn batched_inputs(model: &Model) -> Result<Vec<(Value<'_>, usize)>> {
         let types: Vec<String> = inputs().map(|input| format!("{} {}", input.name(), input.ty())).collect();
         let cause = format!(
             "--batch is for a model that takes one item, and no input has an axis of size 1: they are {}. \
-             Fix an open batch with --dim, or name it with --rename",
+             A batch that is open can be fixed or named with --input-shape",
             listing(&types)
         );
         return Err(Error::unmet(Location::NOWHERE, cause));

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::ir::{Model, Symbol, Text, Value};
+use crate::ir::{Model, Op, Symbol, Text, Value};
 
-const COLOURS: u64 = 3;
+pub(crate) const COLOURS: u64 = 3;
 
 /// A size for each role that a dimension can have.
 #[derive(Clone, Copy)]
@@ -63,4 +63,9 @@ impl Typical {
 pub(crate) fn is_batch_name(name: &Text) -> bool {
     let name = name.to_string_lossy().to_lowercase();
     name.contains("batch") || matches!(&*name, "n" | "b")
+}
+
+/// Whether a `Conv` reads the value, which then has its batch first and its channels second.
+pub(crate) fn is_convolved(value: Value) -> bool {
+    value.readers().any(|node| node.op() == Op::Conv && node.input(0) == Some(value))
 }

@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, help_heading = "Simplifying")]
     inline_functions: bool,
     /// Fold no result over this size, unless it replaces as many bytes of weights [default: 1MiB]
-    #[arg(long, aliases = ["size-threshold", "no-large-tensor"], value_name = "SIZE")]
+    #[arg(long, aliases = ["size-threshold", "no-large-tensor"], value_name = "SIZE", help_heading = "Simplifying")]
     fold_limit: Option<bytesize::ByteSize>,
     /// Turn initializers that are listed as inputs into constants
     #[arg(long, help_heading = "Simplifying")]

@@ -7,6 +7,19 @@ use crate::error::{Error, Location};
 use crate::ir::ElementType;
 
 /// Changes to the inputs and outputs. Each takes the names that the model has before the rewrite.
+///
+/// ```
+/// use onnxprep::{Batch, ElementType, Layout, Model, RewriteOptions};
+///
+/// let mut options = RewriteOptions::default();
+/// options.interface.batch = Some(Batch::Fixed(8));
+/// options.interface.input_types.push(("image".into(), ElementType::Uint8));
+/// options.interface.input_layouts.push(("image".into(), Layout::Nhwc));
+/// options.interface.normalize.push(("image".into(), "0/255".parse()?));
+/// let (model, _) = Model::load("models/classifier.onnxtxt")?.rewrite(&options)?;
+/// assert_eq!(model.inspect().inputs[0].ty, "uint8[8,32,32,3]");
+/// # Ok::<(), onnxprep::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct InterfaceOptions {

@@ -38,7 +38,6 @@ impl Model {
         let is_cut =
             !(options.inputs.is_empty() && options.outputs.is_empty() && options.input_values.is_empty());
         let departs_from_file = is_cut || !notes.is_empty();
-        self.set_shapes(&shapes)?;
         self.fix_inputs(&options.input_values)?;
         if let Some(open) = open {
             self.require_defaults_to_fit()?;

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from items import assert_items_as_alone
-from support import onnxprep, parse, rewrite, run
+from support import onnxprep, operators, parse, rewrite, run
 
 import onnx
 
@@ -56,6 +56,11 @@ CASES = {
     "resized": (
         "float[1,2,3,4] x",
         'y = Resize(x, , , {1,2,6,8}) z = Resize<mode="linear">(x, , , {1,2,5,7})',
+    ),
+    "resized as by tensorflow": (
+        "float[1,2,3,4] x",
+        'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor">'
+        "(x, , , {1,2,6,7})",
     ),
     "sampled": ("float[1,2,3,4] x", "y = GridSample(x, w1x2x2x2)"),
     "convolved frames": (X, "r = Reshape(x, {3,1,4}) y = Conv(r, w2x1x2)"),
@@ -115,6 +120,13 @@ def test_items_do_not_mix(case, tmp_path):
     assert_items_as_alone(model, rewrite(model, tmp_path, "--batch", "N", "--passes", "batch"), items, "N")
     assert_items_as_alone(model, rewrite(model, tmp_path, "--batch", "N"), items, "N")
     assert_items_as_alone(model, rewrite(model, tmp_path, "--batch", 5), items, 5)
+
+
+def test_what_the_batch_adds_is_expanded_for_the_toolchain(tmp_path):
+    model = model_of(X, "y = Concat<axis=1>(w1x1x4, x)")
+    out = rewrite(model, tmp_path, "--batch", "N", "--avoid", "Expand", "--opset", 11)
+    assert "Expand" not in operators(out)
+    assert_items_as_alone(model, out, [item_for(model, seed) for seed in range(2)], "N")
 
 
 def test_each_item_draws_its_own_numbers(tmp_path):

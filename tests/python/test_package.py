@@ -48,6 +48,25 @@ def test_an_opset_and_avoided_operators(source):
     assert onnxprep.inspect(source)["lowest_opset"]["opset"] == 7
 
 
+def test_the_interface_is_edited_as_by_the_command(tmp_path):
+    source = ROOT / "models/classifier.onnxtxt"
+    options = "--batch 2 --input-shape image:1,3,height,8 --rename image=frame --input-type image=uint8"
+    options += " --output-type scores=float16 --input-layout image=nhwc --reverse-channels image"
+    support.onnxprep(source, tmp_path / "out.onnx", *options.split(), "--normalize", "image=1,2,3/4")
+    result = onnxprep.rewrite(
+        source,
+        batch=2,
+        input_shapes={"image": [1, 3, "height", 8]},
+        rename={"image": "frame"},
+        input_types={"image": np.uint8},
+        output_types={"scores": np.dtype("float16")},
+        input_layouts={"image": "nhwc"},
+        reverse_channels="image",
+        normalize={"image": (np.array([1, 2, 3]), 4)},
+    )
+    assert result == (tmp_path / "out.onnx").read_bytes()
+
+
 def test_a_budget_shrinks_the_plan():
     model = ROOT / "models/tile.onnx"
     plan = onnxprep.plan(onnxprep.rewrite(model, memory_budget="300KiB"))

@@ -57,7 +57,9 @@ impl Editor<'_> {
         retype::infer_afresh(self.model, node, None);
     }
 
-    pub(crate) fn infer_all(&mut self) {
+    /// Ends the work, once all nodes and outputs are batched.
+    pub(crate) fn finish_batch(&mut self) {
+        self.model.drop_second_declarations();
         infer_types(self.model);
     }
 

@@ -9,13 +9,13 @@
 use indexmap::IndexMap;
 
 use super::ends::{change_of_type, stated_type};
+use crate::analysis::typical::{COLOURS, is_convolved};
 use crate::edit::{Editor, Patch, Wire, infer_types};
 use crate::error::{Error, Result};
-use crate::ir::{Attributes, DeclaredKind, DeclaredType, Def, ElementType, Model, Op, Value, ValueId};
+use crate::ir::{Attributes, DeclaredKind, DeclaredType, Def, Dim, ElementType, Model, Op, Value, ValueId};
 use crate::ops::numbers::tensor_of;
 use crate::options::{InterfaceOptions, Layout, Normalization};
 
-const COLOURS: u64 = 3;
 const CHANNELS_LAST: [usize; 4] = [0, 2, 3, 1];
 const CHANNELS_FIRST: [usize; 4] = [0, 3, 1, 2];
 
@@ -158,6 +158,24 @@ fn order_for(callers: Layout) -> [usize; 4] {
     if callers == Layout::Nhwc { CHANNELS_LAST } else { CHANNELS_FIRST }
 }
 
+/// Whether the value plainly has this layout: a `Conv` reads it, or one axis is as short as colours are.
+fn has_layout(value: Value, layout: Layout) -> bool {
+    const SHORTEST_SIDE: u64 = 16;
+    let is_image = |channels: &Dim, sides: [&Dim; 2]| {
+        channels.size() == Some(COLOURS)
+            && sides.iter().all(|side| side.size().is_none_or(|size| size >= SHORTEST_SIDE))
+    };
+    match (layout, value.shape()) {
+        (Layout::Nchw, Some([_, channels, height, width])) => {
+            is_convolved(value) || is_image(channels, [height, width])
+        }
+        (Layout::Nhwc, Some([_, height, width, channels])) => {
+            is_image(channels, [height, width]) && !is_convolved(value)
+        }
+        _ => false,
+    }
+}
+
 fn element_of(value: Value) -> Result<ElementType, String> {
     let element = value.element().filter(|element| element.is_ordinary());
     element.ok_or_else(|| "only tensors of booleans, integers and floats can be converted".to_owned())
@@ -180,6 +198,10 @@ impl Conversion<'_> {
             *element = wanted.code() as i32;
         }
         if let Some(&layout) = self.layout {
+            if has_layout(value, layout) {
+                return Err("has that layout already; name the one that the caller has, if it is the other"
+                    .to_owned());
+            }
             let dims = ty.dims_mut().filter(|dims| dims.len() == 4).ok_or("a layout is for 4 axes")?;
             *dims = order_for(layout).map(|axis| dims[axis].clone()).to_vec();
         }
@@ -200,11 +222,10 @@ impl Conversion<'_> {
             }
         };
         let shape = input.shape().ok_or("its channels cannot be found; give its shape with --input-shape")?;
-        let is_convolved = input.readers().any(|node| node.op() == Op::Conv && node.input(0) == Some(input));
         let mut axes = match (self.layout, shape.len()) {
             (Some(Layout::Nchw), _) => vec![3],
             (Some(Layout::Nhwc), _) => vec![1],
-            (None, 2..) if is_convolved => vec![1],
+            (None, 2..) if is_convolved(input) => vec![1],
             // An image may come without a batch.
             (None, rank @ ..=3) => (0..rank).collect(),
             (None, rank) => vec![1, rank - 1],

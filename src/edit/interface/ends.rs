@@ -5,6 +5,16 @@ use crate::edit::{Editor, Patch, Wire};
 use crate::error::EditError;
 use crate::ir::{DeclaredType, Def, Model, Type, Use, Value, ValueId};
 
+impl Model {
+    /// A file may declare an input again as an output. That text is carried unread, so it cannot follow a change.
+    pub(crate) fn drop_second_declarations(&mut self) {
+        const OUTPUT_FIELD: u32 = 12;
+        for graph in self.graphs().into_iter().map(|graph| graph.id()).collect::<Vec<_>>() {
+            self.graph_header_mut(graph).notes.carried.retain(|(field, _)| *field != OUTPUT_FIELD);
+        }
+    }
+}
+
 impl Editor<'_> {
     /// Gives the name and the place of an input of the model to a new one of this type. Whoever calls it must
     /// then take the old one's readers away.

@@ -17,6 +17,7 @@ impl Model {
     pub(crate) fn run_item_by_item(&mut self, batch: &Batch, output_items: &[Items]) -> Result<()> {
         self.clear_aliases();
         self.remove_shadowing();
+        self.drop_second_declarations();
         let alone = self.clone();
         let mut editor = self.edit();
         let mut inputs = Vec::new();

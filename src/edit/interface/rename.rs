@@ -20,6 +20,7 @@ impl Model {
             return Ok(None);
         }
         let renames = self.renames(pairs)?;
+        self.drop_second_declarations();
         self.rename_values(&renames.values);
         self.rename_dims(&renames.dims);
         let changes: IndexSet<String> =

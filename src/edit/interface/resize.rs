@@ -38,12 +38,12 @@ struct Misfit {
 }
 
 impl Model {
-    /// Makes the changes where the shapes contradict a size or a name that an input has, and returns a sentence
-    /// for each input. All else about the shapes, faults included, is left to [`Model::set_shapes`].
+    /// [`Model::set_shapes`], which may also contradict a size or a name that an input has. Returns a sentence for
+    /// each input where it does.
     pub(crate) fn resize_inputs(&mut self, options: &ShapeOptions) -> Result<Vec<String>> {
         let changes = self.changes_for(options);
         if changes.is_empty() {
-            return Ok(Vec::new());
+            return self.set_shapes(options).map(|()| Vec::new());
         }
         // Only a function's calls have sizes.
         let mut inlined = self.clone();
@@ -57,8 +57,10 @@ impl Model {
         let old_types: IndexMap<ValueId, Type> =
             changes.iter().map(|change| (change.input, self.value(change.input).ty().clone())).collect();
         self.clear_aliases();
+        self.drop_second_declarations();
         self.declare_changes(&changes);
         self.name_output_dims();
+        self.set_shapes(options)?;
         let sentence = |(input, old): (ValueId, Type)| change_of_type("input", self.value(input), &old) + ".";
         Ok(old_types.into_iter().map(sentence).collect())
     }
@@ -151,7 +153,12 @@ impl Model {
         let failure =
             failures.find(|failure| !failure.guard.is_some_and(|graph| is_ruled_out(after.graph(graph))));
         let is_silent = failure.is_none();
-        match (held_size(self, &after), failure) {
+        // Past a node that fails, sizes are unknown, and so they all seem to have changed.
+        let comes_first = |&(held, _): &(NodeId, String)| {
+            let (held, failed) = (self.node(held), failure.as_ref().map(|it| self.node(it.node)));
+            failed.is_none_or(|failed| failed.graph() != held.graph() || held.position() <= failed.position())
+        };
+        match (held_size(self, &after).filter(comes_first), failure) {
             (Some((node, cause)), _) => Err(Misfit { node, cause, is_silent }),
             (None, Some(failure)) => {
                 let cause = format!("it suits only the old size, and at another {}", failure.cause);
@@ -162,11 +169,13 @@ impl Model {
     }
 
     fn remedy(&self, changes: &[Change]) -> String {
-        let is_batch = |change: &&Change| {
+        let is_batch = |change: &Change| {
             let shape = self.value(change.input).shape().unwrap_or_default();
             shape.iter().position(|size| *size == 1) == Some(change.axis)
         };
-        match changes.iter().find(is_batch).map(|change| &change.new) {
+        let mut resized = changes.iter().filter(|change| change.old.is_some());
+        let first = resized.clone().next().filter(|_| resized.all(is_batch));
+        match first.map(|change| &change.new) {
             Some(Size::Open) => "For several items, leave the 1 and use --batch batch".to_owned(),
             Some(size) => format!("For several items, leave the 1 and use --batch {size}"),
             None => "Export the model again, with the new size or with this axis dynamic".to_owned(),

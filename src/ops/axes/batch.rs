@@ -1,7 +1,7 @@
 //! The batch axes of operators that have no axis map, or whose map speaks only of their first output.
 
 use crate::ir::{Node, Op, Value};
-use crate::ops::forms::{Form, Resize};
+use crate::ops::forms::{Extent, Form, Resize};
 use crate::ops::{Call, axis_in};
 
 /// Axes along which a node works on each position by itself.
@@ -51,12 +51,7 @@ pub(crate) fn batch_axes(node: Node) -> Option<BatchAxes> {
         Op::Tile if call.list("repeats")??.first().is_some_and(|times| *times == 1) => leading(&[0]),
         Op::GatherElements if call.axis(0)? > 0 && leads_like_result(0) => leading(&[0, 1]),
         Op::MeanVarianceNormalization if !call.axes(call.shape(0)?.len())??.contains(&0) => leading(&[0]),
-        Op::Resize if call.flag("antialias") && leads_like_result(0) => {
-            let resize = Resize::read(&call)?;
-            let is_plain =
-                resize.policy() == "stretch" && !resize.crops() && call.shape(0)?.first()?.size()? == 1;
-            if is_plain { leading(&[0]) } else { None }
-        }
+        Op::Resize if leads_like_result(0) && keeps_first_axis(&Resize::read(&call)?) => leading(&[0]),
         Op::Other if has_rows => {
             let name = &node.foreign().filter(|foreign| foreign.domain == "com.microsoft")?.name;
             match &*name.to_string_lossy() {
@@ -81,4 +76,22 @@ pub(crate) fn batch_axes(node: Node) -> Option<BatchAxes> {
         }
         _ => None,
     }
+}
+
+/// Whether position `i` of the first axis reads position `i`, given that the size stays.
+fn keeps_first_axis(resize: &Resize) -> bool {
+    let index = resize.axes.iter().position(|&axis| axis == 0);
+    let has_unit_scale = match (&resize.extent, index) {
+        (_, None) => return true,
+        (Extent::Scales(scales), Some(index)) => scales[index] == 1.0,
+        (Extent::Sizes(_), _) => resize.policy() == "stretch",
+        (Extent::Unknown, _) => false,
+    };
+    let is_in_place = match resize.coordinates() {
+        "tf_crop_and_resize" => false,
+        // It looks half a position further.
+        "tf_half_pixel_for_nn" => resize.mode() == "nearest" && resize.rounding().ends_with("floor"),
+        _ => true,
+    };
+    has_unit_scale && is_in_place
 }

@@ -131,6 +131,12 @@ impl<'a> Builder<'a> {
                 order.swap(from, to);
                 self.patch.transpose(data, &order)
             }
+            // A `Reshape` would take the 0 for an order to copy a size.
+            (Items::Along(axis), Items::Stacked) | (Items::Stacked, Items::Along(axis))
+                if shape[axis] != 1 && shape.contains(&0.into()) =>
+            {
+                return None;
+            }
             (Items::Along(axis), Items::Stacked) => {
                 let parted = self.parted(data, shape, axis);
                 self.with_axis_moved(parted, rank + 1, axis, 0)

@@ -29,7 +29,7 @@ use super::pass::{PassInfo, Phase};
 use crate::analysis::items::{Items, batched_inputs};
 use crate::edit::Editor;
 use crate::error::{Error, Location, Result};
-use crate::ir::{Graph, Node, Op, Value};
+use crate::ir::{Graph, Node, Op, Toolchain, Value};
 use crate::ops;
 use crate::options::Batch;
 
@@ -61,6 +61,8 @@ fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     for &(input, axis) in &inputs {
         editor.declare_batch(input.id(), Items::Along(axis), batch);
     }
+    // What the toolchain lacks is expanded later, with the model's own nodes.
+    editor.set_toolchain(Toolchain::default());
     let mut state = State::new(batch, &inputs);
     batch_nodes(editor, alone.main(), &mut state, cx)?;
     let mut moved = FxHashSet::default();
@@ -73,7 +75,8 @@ fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
             editor.declare_batch_output(slot, output, items, batch);
         }
     }
-    editor.infer_all();
+    editor.finish_batch();
+    editor.set_toolchain(alone.header.toolchain);
     cx.log.notes.push(note(batch, &inputs, alone.main(), &cx.log.output_items));
     Ok(())
 }
@@ -145,7 +148,7 @@ fn items_for_caller(output: Value, state: &State) -> Result<Items> {
 fn move_result(editor: &mut Editor, graph: Graph, slot: usize, items: Items, state: &State) -> Result<()> {
     let Some(result) = graph.output(slot) else { return Ok(()) };
     let mut builder = Builder::in_graph(graph, state);
-    let unknown = || refusal(result.location(), "its rank is not known before the run");
+    let unknown = || refusal(result.location(), "it is empty, or its rank is not known before the run");
     let moved = builder.read(result, items).ok_or_else(unknown)?;
     builder.patch.name_from(0, result.name());
     let new = editor.replace_output(slot, builder.patch, moved);
