@@ -80,7 +80,7 @@ pub(super) fn result(node: Node, operand: &dyn Fn(usize) -> Option<Estimate>) ->
             let biased = layer(first, at(1)).joined(at(2));
             Estimate { is_mask: biased.is_mask && keeps_sign, ..biased }
         }
-        MatMul | Gemm | Einsum if is_with_itself(node) => power(derived, first.size.powi(2)),
+        MatMul | Gemm | Einsum if is_with_own_transpose(node) => power(derived, first.size.powi(2)),
         _ if mixes_coordinates(node) => {
             Estimate { base: None, ..product(first, Estimate { base: None, ..at(1) }) }
         }
@@ -269,13 +269,14 @@ fn terms(node: Node) -> f64 {
     count().unwrap_or(LONG)
 }
 
-/// Whether the node multiplies a matrix by itself or its transpose, so that it sums squares.
-fn is_with_itself(node: Node) -> bool {
-    let source = |slot| {
-        let operand = node.input(slot)?;
-        operand.produced_by(Op::Transpose).map_or(Some(operand), |transpose| transpose.input(0))
-    };
-    source(1).is_some() && source(0) == source(1)
+/// Whether the node multiplies a matrix by its transpose, so that it sums squares.
+fn is_with_own_transpose(node: Node) -> bool {
+    let Some((a, b)) = node.input(0).zip(node.input(1)) else { return false };
+    let is_turned =
+        |one: Value, other| one.produced_by(Op::Transpose).is_some_and(|it| it.input(0) == Some(other));
+    let call = Call::of(node);
+    let turns_one = node.op() == Op::Einsum || call.flag("transA") != call.flag("transB");
+    is_turned(a, b) || is_turned(b, a) || a == b && turns_one
 }
 
 /// Whether the node is a product of very few terms, such as positions times frequencies.
