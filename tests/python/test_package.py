@@ -67,6 +67,13 @@ def test_the_interface_is_edited_as_by_the_command(tmp_path):
     assert result == (tmp_path / "out.onnx").read_bytes()
 
 
+def test_narrow_weights(tmp_path):
+    summary = onnxprep.rewrite(ROOT / "models/weights.onnx", tmp_path / "out.onnx", weights="int4")
+    assert [(group["stored_as"], group["count"]) for group in summary["weights"]] == [("int4", 1)]
+    with pytest.raises(onnxprep.Error, match="float16, int8 or int4"):
+        onnxprep.rewrite(ROOT / "models/weights.onnx", weights="int3")
+
+
 def test_a_budget_shrinks_the_plan():
     model = ROOT / "models/tile.onnx"
     plan = onnxprep.plan(onnxprep.rewrite(model, memory_budget="300KiB"))

@@ -91,3 +91,10 @@ def test_the_report_shows_what_stayed_float32(browser, tmp_path):
     text = opened(browser, report).inner_text(".precision")
     assert "Lossy: 1 of 2 float32 nodes now compute in float16" in text
     assert "exponentials" in text and HOSTILE in text
+
+
+def test_narrowed_weights_are_listed(browser, tmp_path):
+    report = tmp_path / "report.html"
+    onnxprep(ROOT / "models/weights.onnx", tmp_path / "out.onnx", "--weights", "int4", "--report", report)
+    row = opened(browser, report).locator("section", has_text="Large weights").locator("tbody td")
+    assert row.all_inner_texts() == ["int4", "matrix", "1", "8.0 KiB", "1.3 KiB"]
