@@ -20,7 +20,7 @@ pub(super) const ALL: &[Expansion] = &[
     one(&[Op::Range], "`NonZero` of ones, scaled and shifted", range),
     one(&[Op::ScatterND], "`Gather` from the input and the updates, for constant indices", scatter_slices),
     one(&[Op::Size], "`ReduceProd(Shape(x))`", size),
-    one(&[Op::TensorScatter], "`ScatterElements`", tensor_scatter),
+    one(&[Op::TensorScatter], "`ScatterElements` at the positions of the update", tensor_scatter),
     one(&[Op::Trilu], "`Where(column - row >= k, x, 0)`, or `<=`", triangle),
 ];
 

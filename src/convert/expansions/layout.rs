@@ -5,7 +5,7 @@ use crate::convert::obstacle::{Obstacle, Outcome, require};
 use crate::convert::operation::Operation;
 use crate::convert::shaping::END;
 use crate::convert::term::Term;
-use crate::ir::{Dim, Op};
+use crate::ir::{Dim, Op, Tensor};
 use crate::ops::forms::{Fill, Pad, Slice, Split, Squeeze, Unsqueeze};
 
 /// The longest list of indices that stands for a cut or a padding.
@@ -20,6 +20,7 @@ pub(super) const ALL: &[Expansion] = &[
     one(&[Op::Pad], "`Concat` with the constant", pad_by_concat),
     one(&[Op::Pad], "`Gather` on fixed sizes, for `edge`, `reflect` and `wrap`", pad_by_gather),
     one(&[Op::Slice], "`Gather`, on fixed sizes", slice_by_gather),
+    one(&[Op::Slice], "`Gather` of a `Range`, for constant limits and steps forwards", slice_by_range),
     several(&[Op::Split], "A `Slice` for each part", split),
     one(&[Op::Squeeze], "`Reshape` without the axes", squeeze),
     one(&[Op::Tile], "`Expand` and `Reshape`, for each axis", tile),
@@ -137,6 +138,25 @@ fn slice_by_gather<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
             it.builder.ints(Vec::from_iter((0..count).map(|index| first + index * cut.step))),
             cut.axis,
         );
+    }
+    Ok(x)
+}
+
+fn slice_by_range<'b>(it: &Operation<'b>) -> Outcome<Term<'b>> {
+    require(!it.builder.target.has(Op::Slice), Obstacle::Unsuited)?;
+    let mut x = it.input(0)?;
+    for cut in it.form::<Slice>("axes")?.axes {
+        let (Some(start), Some(end), 1..) = (cut.start.known(), cut.end.known(), cut.step) else {
+            return Err(Obstacle::Unsuited);
+        };
+        let scalar = |number: i64| it.builder.constant(Tensor::scalar(number));
+        let size = x.size(cut.axis).gather(scalar(0), 0);
+        let place = |limit: i64| match limit {
+            ..0 => (size + scalar(limit)).max(scalar(0)),
+            _ => size.min(scalar(limit)),
+        };
+        let places = it.builder.op(Op::Range, [place(start), place(end), scalar(cut.step)]).output();
+        x = x.gather(places, cut.axis);
     }
     Ok(x)
 }

@@ -83,6 +83,9 @@ fn require_convertible(model: &Model, element: ElementType) -> Result<()> {
     if !model.header.training_info.is_empty() {
         return unmet("the model has training information, which fixes the types of its weights".into());
     }
+    if model.header.toolchain.avoided.contains(Op::Cast) {
+        return unmet("--precision needs Cast at the inputs and outputs; take it out of --avoid".into());
+    }
     let opset = model.main().opset();
     let casts_to_it = |cast: &crate::ops::Schema| cast.outputs[0].allowed.contains(TypeSet::from(element));
     match opset_obstacle(Op::Cast, opset, casts_to_it) {
