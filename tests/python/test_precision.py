@@ -129,6 +129,8 @@ IMAGE = """g (float[1,8,H,64] x) => (float[1,8,H,64] y) {
     [
         ("--opset", "11", "--standard"),
         ("--devices", "2"),
+        ("--dim", "H=64", "--memory-budget", "60%"),
+        ("--memory-budget", "256KiB"),
         ("--weights", "int8"),
     ],
     ids=lambda options: options[-2],
@@ -142,9 +144,13 @@ def test_it_works_with_other_options(options, tmp_path):
             numpy_helper.from_array(RANDOM.standard_normal(shape, np.float32) * scale, name)
         )
     out = rewrite(model, tmp_path, *HALF, *options, "--check")
-    graph = onnx.shape_inference.infer_shapes(onnx.load(out)).graph
-    types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
-    assert {types[node.output[0]] for node in graph.node if node.op_type == "Conv"} == {TensorProto.FLOAT16}
+    graphs = [onnx.shape_inference.infer_shapes(onnx.load(out)).graph]
+    for graph in graphs:
+        graphs.extend(each.g for node in graph.node for each in node.attribute if each.HasField("g"))
+    values = [value for graph in graphs for value in (*graph.value_info, *graph.output)]
+    types = {value.name: value.type.tensor_type.elem_type for value in values}
+    layers = [node for graph in graphs for node in graph.node if node.op_type == "Conv"]
+    assert {types[node.output[0]] for node in layers} == {TensorProto.FLOAT16}
 
 
 def between_layers(model):

@@ -96,13 +96,13 @@ impl Draft {
     /// Starts to replace `node` with a reduction of `image` along `axes`, or along the last of them that is long.
     fn new(node: Node, image: Value, op: Op, axes: &[usize], summing: Summing) -> Option<Draft> {
         let mut patch = Patch::replacing(node);
-        let mut input = Wire::from(image);
+        let mut input = widened(&mut patch, image);
         let mut axes = axes.to_vec();
         let is_computed_in_pieces =
             |producer: Node| tiling::obstacle(producer).is_none() && producer.op() != Op::DequantizeLinear;
         if summing == Summing::ByLines {
             axes = vec![long_axes(image, &axes).last().or(axes.last().copied())?];
-        } else if !image.producer().is_some_and(is_computed_in_pieces) {
+        } else if !is_half(image) && !image.producer().is_some_and(is_computed_in_pieces) {
             // A loop sums only what one of its nodes gives.
             input = patch.add(Op::Identity, [input], Attributes::default());
         }
@@ -121,8 +121,28 @@ impl Draft {
     }
 }
 
-fn is_wide_float(value: Value) -> bool {
-    matches!(value.element(), Some(ElementType::Float | ElementType::Double))
+fn is_float(value: Value) -> bool {
+    value.element().is_some_and(ElementType::is_float)
+}
+
+fn is_half(value: Value) -> bool {
+    matches!(value.element(), Some(ElementType::Float16 | ElementType::Bfloat16))
+}
+
+/// Statistics of 16-bit floats are taken in `float`, as kernels take them: sums and squares would overflow.
+fn widened(patch: &mut Patch, value: Value) -> Wire {
+    if !is_half(value) {
+        return value.into();
+    }
+    patch.add(Op::Cast, [value.into()], Attributes::default().with("to", ElementType::Float.code()))
+}
+
+/// Gives a result of [`widened`] operands as `output`.
+fn write_rounded(patch: &mut Patch, mut result: Wire, output: Value) {
+    if let Some(element) = output.element().filter(|_| is_half(output)) {
+        result = patch.add(Op::Cast, [result], Attributes::default().with("to", element.code()));
+    }
+    patch.write(result, output);
 }
 
 /// What the node reduces, if that can be done piece by piece and is no part of a quantized group.
@@ -136,7 +156,7 @@ fn reduction(node: Node, summing: Summing) -> Option<Reduce> {
         _ => return None,
     };
     let input = node.input(0)?;
-    let is_plain = is_wide_float(input) && input.produced_by(Op::DequantizeLinear).is_none();
+    let is_plain = is_float(input) && input.produced_by(Op::DequantizeLinear).is_none();
     (is_plain && can_be_summed(input, &reduce.axes, summing)).then_some(reduce)
 }
 
@@ -158,7 +178,7 @@ fn draft_reduction(node: Node, summing: Summing) -> Option<Draft> {
         Summing::InALoop if reduce.keeps_axes => draft.outputs[0],
         Summing::InALoop => draft.patch.squeeze(draft.outputs[0], &reduce.axes),
     };
-    draft.patch.write(result, node.output(0)?);
+    write_rounded(&mut draft.patch, result, node.output(0)?);
     Some(draft)
 }
 
@@ -177,7 +197,7 @@ impl<'m> Normalization<'m> {
         let [_, channels, _, ..] = input.shape()? else { return None };
         let spatial: Vec<usize> = (2..input.rank()?).collect();
         let channels = channels.known()?;
-        let is_sound = groups > 0 && channels % groups == 0 && is_wide_float(input);
+        let is_sound = groups > 0 && channels % groups == 0 && is_float(input);
         (is_sound && can_be_summed(input, &spatial, summing)).then_some(Normalization {
             node,
             input,
@@ -191,7 +211,7 @@ impl<'m> Normalization<'m> {
         let spatial: Vec<usize> = (2..self.input.rank()?).collect();
         let mut draft = Draft::new(self.node, self.input, Op::ReduceMean, &spatial, summing)?;
         let (line_means, line_variances) = (draft.outputs[0], draft.add_variance());
-        let (x, mut patch) = (Wire::from(self.input), draft.patch);
+        let mut patch = draft.patch;
         patch.replace(self.output.producer()?);
         let mean = |patch: &mut Patch, data: Wire, axis: usize| {
             patch.spell(&Reduce { op: Op::ReduceMean, axes: vec![axis], keeps_axes: true }, data).output(0)
@@ -209,7 +229,8 @@ impl<'m> Normalization<'m> {
         let spreads = apply(&mut patch, Op::Add, &[line_variances, between]);
         let variance = mean(&mut patch, spreads, 2);
         let epsilon = self.node.attributes().float("epsilon").unwrap_or(1e-5);
-        let epsilon = patch.add_constant(tensor_of(self.input.element()?, &[], &[epsilon.into()])?);
+        let element = if is_half(self.input) { ElementType::Float } else { self.input.element()? };
+        let epsilon = patch.add_constant(tensor_of(element, &[], &[epsilon.into()])?);
         let padded = apply(&mut patch, Op::Add, &[variance, epsilon]);
         let deviation = apply(&mut patch, Op::Sqrt, &[padded]);
 
@@ -217,14 +238,17 @@ impl<'m> Normalization<'m> {
         let group_mean = self.per_channel(&mut patch, group_mean, 1, self.groups)?;
         let [scale, bias] = [1, 2].map(|slot| {
             let vector = self.node.input(slot)?;
-            self.per_channel(&mut patch, vector.into(), 0, vector.shape()?.first()?.known()?)
+            let numbers = widened(&mut patch, vector);
+            self.per_channel(&mut patch, numbers, 0, vector.shape()?.first()?.known()?)
         });
         let factor = apply(&mut patch, Op::Div, &[scale?, deviation]);
         let moved = apply(&mut patch, Op::Mul, &[group_mean, factor]);
         let shift = apply(&mut patch, Op::Sub, &[bias?, moved]);
+        // A Cast of its own, so that the image waits for the statistics in 16 bits.
+        let x = widened(&mut patch, self.input);
         let scaled = apply(&mut patch, Op::Mul, &[x, factor]);
         let result = apply(&mut patch, Op::Add, &[scaled, shift]);
-        patch.write(result, self.output);
+        write_rounded(&mut patch, result, self.output);
         Some(Draft { patch, ..draft })
     }
 
