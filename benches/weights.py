@@ -26,8 +26,8 @@ CASES: dict[str, tuple[dict[str, list[int]], str]] = {
         "(float[1,16384] x) => (float[1,8192] y) { p = MatMul(x, w) y = Mul(p, gain) }",
     ),
     "A weight norm is folded": (
-        {"v": [16384, 8192]},
-        """(float[1,16384] x) => (float[1,8192] y) <int64[1] axes = {1}> {
+        {"v": [4096, 32768]},
+        """(float[1,4096] x) => (float[1,32768] y) <int64[1] axes = {1}> {
             n = ReduceL2(v, axes) w = Div(v, n) y = MatMul(x, w) }""",
     ),
     "`Cast` to float16": (
