@@ -97,6 +97,7 @@ CASES: list[tuple[Callable[[Network], str], int, str]] = [
     (upscaler, 512, f"--memory-budget min {FIXED} --tiles loop"),
     (u_net, 1024, "--memory-budget min"),
     (normalized, 512, f"--memory-budget min {FIXED}"),
+    (normalized, 1024, "--memory-budget 24MiB"),
 ]
 
 

@@ -43,17 +43,20 @@ SHARED_MASK = """k = Concat<axis=2>(old, q)  two = Constant<value_int=2>()  one 
     sq = Shape(q)  count = Gather(sq, two)  steps = Range(zero, count, one)  places = Add(steps, first)
     keys = Range(zero, total, one)  rows = Unsqueeze(places, axes)  mask = LessOrEqual(keys, rows)
     h = Attention(q, k, k, mask)  more = Concat<axis=2>(old, h)  y = Attention(h, more, more, mask)"""
+LAST_ROW = """  back = Constant<value_ints=[-1]>()  end = Constant<value_ints=[9223372036854775807]>()
+    last = Slice(mask, back, end)"""
 
 
 @pytest.mark.parametrize(
     "model",
     [
         decoder(SHARED_MASK),
+        decoder(SHARED_MASK + LAST_ROW, ", bool[?,?] last"),
         decoder(
             "y, k, v = Attention<is_causal=1>(q, q, q, , old, old)", ", float[1,4,?,2] k, float[1,4,?,2] v"
         ),
     ],
-    ids=["shared-mask", "causal-with-a-cache-inside"],
+    ids=["shared-mask", "last-row-of-the-mask", "causal-with-a-cache-inside"],
 )
 def test_a_long_prompt_is_split_by_queries_with_its_mask(model, tmp_path):
     out, summary = split(model, tmp_path, "--memory-budget", "40MiB")

@@ -1,5 +1,6 @@
-"""Budgets at any size on what depends on the whole image: statistics, wrapping, and operands from its size."""
+"""Budgets at any size on what depends on the whole image: statistics, wrapping, and sized operands."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -27,7 +28,8 @@ def ints(name, *numbers):
 @pytest.mark.parametrize("name", ["group-as-exported", "squeeze-and-excite", "maximum"])
 def test_a_loop_sums_statistics(name, tmp_path):
     opset, statistic = STATISTICS[name]
-    body = f"c = {CONV}(x, first)  k = Constant<value=float {{5}}>()  h = Add(c, k)  {statistic}  y = {CONV}(r, last)"
+    body = f"""c = {CONV}(x, first)  k = Constant<value=float {{5}}>()  h = Add(c, k)
+        {statistic}  y = {CONV}(r, last)"""
     model = convs(body, max(opset, 13), first=(16, 2, 3, 3), last=(1, 16, 3, 3))
     out, summary = split(model, tmp_path, "--memory-budget", "256KiB")
     assert "for any height and width" in summary
@@ -36,9 +38,9 @@ def test_a_loop_sums_statistics(name, tmp_path):
 
 
 def test_statistics_in_a_row_and_across_a_skip(tmp_path):
-    layers = f"""g = Constant<value_floats={[1.0] * 16}>()  a = InstanceNormalization(h, g, g)  b = {CONV}(a, w)
-        {ints("hw", 2, 3)}  least = ReduceMin(b, hw)  sum = ReduceSum(b, hw)  s = Tanh(sum)  c = Sub(b, least)
-        d = Mul(c, s)  r = Add(d, h)"""
+    layers = f"""g = Constant<value_floats={[1.0] * 16}>()  a = InstanceNormalization(h, g, g)
+        b = {CONV}(a, w)  {ints("hw", 2, 3)}  least = ReduceMin(b, hw)  sum = ReduceSum(b, hw)
+        s = Tanh(sum)  c = Sub(b, least)  d = Mul(c, s)  r = Add(d, h)"""
     model = network(layers, shape="N,2,height,width")
     out, summary = split(model, tmp_path, "--memory-budget", "256KiB", "--tiles", "even-loop")
     assert "sums 2 statistics" in summary
@@ -67,7 +69,8 @@ def scaled(settings, scale):
 
 
 LEVEL = "a = Conv<strides=[2,2], pads=[1,1,1,1]>(h, w)"
-POOLED = "a = MaxPool<kernel_shape=[2,2], strides=[2,2]>(h)  b = ConvTranspose<strides=[2,2], pads=[1,1,0,0]>(a, w)"
+POOLED = """a = MaxPool<kernel_shape=[2,2], strides=[2,2]>(h)
+    b = ConvTranspose<strides=[2,2], pads=[1,1,0,0]>(a, w)"""
 TO_A_MULTIPLE = f"""z = Shape<start=2>(h)  {ints("eight", 8)}  {ints("seven", 7)}  {ints("zeros", *[0] * 6)}
     more = Add(z, seven)  blocks = Div(more, eight)  all = Mul(blocks, eight)  lack = Sub(all, z)
     pads = Concat<axis=0>(zeros, lack)  a = Pad<mode="MODE">(h, pads)  b = {CONV}(a, w)
@@ -77,12 +80,14 @@ WRAPPED_AS_EXPORTED = f"""{ints("zero", 0)}  {ints("two", 2)}  {ints("back", -1)
     r = Conv<pads=[0,1,0,1]>(a, w)"""
 LAYERS = {
     "wrap-as-exported": WRAPPED_AS_EXPORTED,
-    "wrap": f"{ints('pads', 0, 0, 1, 2, 0, 0, 1, 0)}  {wrapped('h', 'a')}  {wrapped('a', 'b', 2)}  {wrapped('b', 'r')}",
+    "wrap": f"""{ints("pads", 0, 0, 1, 2, 0, 0, 1, 0)}
+        {wrapped("h", "a")}  {wrapped("a", "b", 2)}  {wrapped("b", "r")}""",
     "half": scaled('mode="linear", coordinate_transformation_mode="pytorch_half_pixel"', 0.5),
     "three-halves": scaled('mode="nearest"', 1.5),
     "aligned-corners": scaled('mode="linear", coordinate_transformation_mode="align_corners"', 2.0),
     "nearest-to-a-skip": f"""{LEVEL}  z = Shape(h)
-        b = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(a, "", "", z)  r = Add(b, h)""",
+        b = Resize<coordinate_transformation_mode="asymmetric", nearest_mode="floor">(a, "", "", z)
+        r = Add(b, h)""",
     "linear-to-a-skip": f'{LEVEL}  z = Shape(h)  b = Resize<mode="linear">(a, "", "", z)  r = Add(b, h)',
     "padded-to-a-skip": f"""{POOLED}  z = Shape(h)  own = Shape(b)  lack = Sub(z, own)  {ints("two", 2)}
         before = Div(lack, two)  after = Sub(lack, before)  pads = Concat<axis=0>(before, after)
@@ -104,6 +109,20 @@ def test_operators_that_depend_on_the_size(name, budget, tmp_path):
     assert "for any height and width" in summary
     assert not is_exported or "Pad" not in onnx.printer.to_text(onnx.load(out))
     assert_same_where_it_runs(model, out, [*SIZES[is_exported:], (1, 2, 9, 1201)])
+
+
+def test_a_feature_pyramid_gets_large_windows(tmp_path):
+    down = [f"l{level + 1} = Conv<strides=[2,2], pads=[1,1,1,1]>(l{level}, w)" for level in range(4)]
+    up = [
+        f'v{level} = Resize(u{level + 1}, "", s)  u{level} = Add(v{level}, l{level})'
+        for level in (3, 2, 1, 0)
+    ]
+    layers = ["s = Constant<value_floats=[1.,1.,2.,2.]>()  l0 = Relu(h)", *down, "u4 = Relu(l4)", *up]
+    model = network("  ".join([*layers, "r = Relu(u0)"]))
+    out, summary = split(model, tmp_path, "--memory-budget", "16MiB")
+    assert "for any height and width" in summary
+    assert float(re.search(r"([\d.]+)% more arithmetic", summary)[1]) < 100
+    assert_same_where_it_runs(model, out, [(1, 2, 16, 16), (1, 2, 400, 304)])
 
 
 @pytest.mark.parametrize("name", ["linear-to-a-skip", "padded-and-cropped"])

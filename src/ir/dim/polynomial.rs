@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::{Dim, Form, Symbol};
 
-/// An expression with more terms and atoms than this is given up, which keeps each operation cheap.
-const LONGEST: usize = 192;
+/// An expression with more terms and atoms than this is given up, which keeps each operation cheap. The size
+/// of a loop's window takes about 60, and a feature pyramid has that once for each level.
+const LONGEST: usize = 768;
 
 /// Terms sorted by their factors. No two have the same factors, and none has the coefficient 0.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
