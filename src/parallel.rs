@@ -19,6 +19,9 @@ const MOST_WAITING: usize = 2;
 /// Fewer pieces are not worth starting a thread for.
 const LEAST_PIECES_PER_WORKER: usize = 2;
 
+/// As a main thread has, for walks through nested subgraphs.
+const STACK_BYTES: usize = 8 << 20;
+
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
 /// Calls `work` for each number below `count`, and `take` with each result in order. It stops at the first error.
@@ -32,6 +35,19 @@ pub(crate) fn in_order<T: Send, E: Send>(
         useful => useful.min(*CORES).min(MOST_WORKERS),
     };
     on_workers(workers, count, work, take)
+}
+
+/// Does two pieces of work at once, or one after the other if the system has no thread to spare.
+pub(crate) fn both<A: Send, B>(aside: impl Fn() -> A + Sync, here: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|scope| {
+        let started = thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, &aside);
+        let second = here();
+        match started.map(thread::ScopedJoinHandle::join) {
+            Ok(Ok(first)) => (first, second),
+            Ok(Err(panic)) => std::panic::resume_unwind(panic),
+            Err(_) => (aside(), second),
+        }
+    })
 }
 
 fn on_workers<T: Send, E: Send>(

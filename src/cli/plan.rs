@@ -1,5 +1,6 @@
 //! `onnxprep plan`.
 
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 
 use super::console;
@@ -28,7 +29,9 @@ pub fn run(args: &Args) -> Result<(), Error> {
         progress.step("reading");
         let model = args.shapes.load(&args.model)?;
         progress.step("planning");
-        model.plan().map_err(|error| error.in_file(&args.model))
+        // The process is about to end, and freeing a large graph piece by piece takes a while.
+        let plan = ManuallyDrop::new(model).plan();
+        plan.map(ManuallyDrop::new).map_err(|error| error.in_file(&args.model))
     })?;
     let Some(output) = &args.output else { return console::print(summary(&plan)) };
     plan.save(output)?;

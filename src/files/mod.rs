@@ -6,6 +6,7 @@ mod mapped;
 mod meter;
 mod rename;
 mod replace;
+mod spool;
 #[cfg_attr(target_os = "linux", path = "system/linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "system/portable.rs")]
 mod system;

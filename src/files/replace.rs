@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
 use super::rename::{beside, put_in_place};
+use super::spool::Spool;
 use super::{Meter, system};
 use crate::error::{Error, Result};
 use crate::ir::Blob;
@@ -36,7 +37,7 @@ pub(crate) fn sync_folder_of(path: &Path) {
 /// leaves nothing behind.
 pub(crate) struct Replacement {
     target: PathBuf,
-    file: BufWriter<File>,
+    file: BufWriter<Spool>,
     draft: Draft,
 }
 
@@ -51,7 +52,7 @@ enum Draft {
 impl Replacement {
     pub fn new(target: &Path) -> Result<Self> {
         let (file, draft) = open_draft(target).map_err(|error| Error::io(target, "write", error))?;
-        let file = BufWriter::with_capacity(BUFFER_BYTES, file);
+        let file = BufWriter::with_capacity(BUFFER_BYTES, Spool::new(file));
         let replacement = Replacement { target: target.to_owned(), file, draft };
         replacement.take_permissions_of(target);
         Ok(replacement)
@@ -70,7 +71,14 @@ impl Replacement {
     pub fn take_permissions_of(&self, other: &Path) {
         if let Some(other) = fs::metadata(other).ok().filter(|_| !self.is_stream()) {
             // Some file systems have no permissions, which is no reason to fail.
-            let _ = self.file.get_ref().set_permissions(other.permissions());
+            let _ = self.file.get_ref().file().set_permissions(other.permissions());
+        }
+    }
+
+    /// Tells the file system how large the file will be.
+    pub fn reserve(&self, bytes: u64) {
+        if !self.is_stream() {
+            self.file.get_ref().reserve(bytes);
         }
     }
 
@@ -80,7 +88,7 @@ impl Replacement {
             && let Some(range) = blob.origin()
         {
             self.file.flush()?;
-            if system::copy_in_kernel(&range, blob.len(), self.file.get_ref())? {
+            if self.file.get_mut().copy(&range, blob.len())? {
                 meter.advance(blob.len());
                 return Ok(());
             }
@@ -96,7 +104,7 @@ impl Replacement {
     pub fn sync(&mut self) -> Result<()> {
         let synced = self.file.flush().and_then(|()| match self.draft {
             Draft::Direct => Ok(()),
-            _ => self.file.get_ref().sync_all(),
+            _ => self.file.get_mut().sync(),
         });
         synced.map_err(|error| Error::io(&self.target, "write", error))
     }
@@ -106,7 +114,7 @@ impl Replacement {
     pub fn prepare_commit(&mut self) -> Result<()> {
         self.sync()?;
         if let Draft::Unnamed = self.draft {
-            let named = beside(&self.target, |path| system::link(self.file.get_ref(), path));
+            let named = beside(&self.target, |path| system::link(self.file.get_ref().file(), path));
             let named = named.map_err(|error| Error::io(&self.target, "write", error))?;
             self.draft = Draft::Named(named.into_temp_path());
         }
@@ -126,14 +134,12 @@ impl Write for Replacement {
         self.file.write(bytes)
     }
 
+    fn write_all(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.file.write_all(bytes)
+    }
+
     fn flush(&mut self) -> io::Result<()> {
         self.file.flush()
-    }
-}
-
-impl io::Seek for Replacement {
-    fn seek(&mut self, position: io::SeekFrom) -> io::Result<u64> {
-        self.file.seek(position)
     }
 }
 

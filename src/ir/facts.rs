@@ -100,10 +100,14 @@ impl Type {
 
     /// The most bytes that a tensor of this type takes within `bounds`.
     pub fn max_bytes(&self, bounds: &Bounds) -> Option<u64> {
-        let mut dims = self.shape()?.iter().map(|dim| Some(dim.upper_bound(bounds)?.max(0) as u64));
-        let by_axis = dims.try_fold(1u64, |count, dim| count.checked_mul(dim?));
-        let count = by_axis.or_else(|| Some(self.count()?.upper_bound(bounds)?.max(0) as u64))?;
-        self.element()?.bytes_for(count)
+        let mut count = Some(1u64);
+        for dim in self.shape()? {
+            match dim.upper_bound(bounds) {
+                Some(..=0) => return self.element()?.bytes_for(0),
+                most => count = count.zip(most).and_then(|(count, most)| count.checked_mul(most as u64)),
+            }
+        }
+        self.element()?.bytes_for(count?)
     }
 
     /// Whether no value can have both types.

@@ -156,6 +156,7 @@ fn save_with_data(
 }
 
 fn with_model(mut file: Replacement, model: &Writer, meter: &Meter) -> Result<Replacement> {
+    file.reserve(model.len());
     let written = model.chunks().try_for_each(|chunk| match chunk {
         Chunk::Bytes(bytes) => file.write_all(bytes),
         Chunk::Blob(blob) => file.write_blob(blob, meter),
@@ -174,6 +175,7 @@ fn data_size(blobs: &[(u64, Blob)]) -> u64 {
 }
 
 fn write_data(file: &mut Replacement, blobs: &[(u64, Blob)], meter: &Meter) -> io::Result<()> {
+    file.reserve(data_size(blobs));
     padded(blobs).try_for_each(|(padding, blob)| {
         file.write_all(&vec![0; padding]).and_then(|()| file.write_blob(blob, meter))
     })

@@ -12,6 +12,7 @@ use crate::analysis::sizes::Sizes;
 use crate::analysis::storage::{Control, Exit, Storage};
 use crate::error::{Error, Location, Result};
 use crate::ir::{Alias, Dim, ElementType, Graph, Model, Node, Op};
+use crate::parallel;
 use crate::solve::pack::{Effort, pack};
 
 const ALIGNMENT: u64 = 64;
@@ -75,12 +76,13 @@ pub(super) fn pack_arenas(model: &Model, storage: &Storage, effort: Effort) -> A
 }
 
 pub(super) fn plan(model: &Model, storage: &Storage, effort: Effort) -> Plan {
-    let ArenaLayout { arenas, starts } = pack_arenas(model, storage, effort);
+    let (graph, ArenaLayout { arenas, starts }) =
+        parallel::both(|| identity::fingerprint(model), || pack_arenas(model, storage, effort));
     let bounds = &model.header.assumptions.max_dims;
     Plan {
         format: Format,
         alignment: ALIGNMENT,
-        graph: identity::fingerprint(model),
+        graph,
         inputs: identity::input_shapes(model),
         max_dims: bounds.iter().map(|(name, &bound)| (spelling(name), bound)).collect(),
         arenas,
@@ -96,6 +98,9 @@ struct Layout<'a> {
 impl Layout<'_> {
     fn block(&self, graph: Graph) -> Block {
         let mut block = Block::default();
+        if graph.holder().is_none() {
+            block.values.reserve(self.storage.slots.len());
+        }
         for value in graph.values() {
             if let Some(slot) = self.storage.slot(value) {
                 let device = self.storage.allocations[slot.allocation].device;

@@ -1,6 +1,7 @@
 //! A plan as data, and its JSON.
 
 use std::collections::BTreeMap;
+use std::io::{self, Write};
 use std::path::Path;
 
 use indexmap::IndexMap;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::block::{Block, Step};
 use crate::error::{Error, Location, Result};
-use crate::files;
+use crate::files::{self, Replacement};
 use crate::ir::Text;
 
 const FORMAT: u64 = 1;
@@ -171,7 +172,12 @@ impl Plan {
     ///
     /// If the file cannot be written. It is then as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        files::replace(path.as_ref(), self.to_json().as_bytes())
+        let mut file = Replacement::new(path.as_ref())?;
+        let written = serde_json::to_writer_pretty(&mut file, self).map_err(io::Error::from);
+        written
+            .and_then(|()| file.write_all(b"\n"))
+            .map_err(|error| Error::io(path.as_ref(), "write", error))?;
+        file.commit()
     }
 }
 

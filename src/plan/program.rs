@@ -148,7 +148,13 @@ fn resolve<'m>(
 
 fn resolve_values(graph: Graph, block: &Block, assignments: &mut SecondaryMap<ValueId, Assignment>) {
     let unplanned: FxHashSet<&String> = block.unplanned.iter().collect();
+    let mut in_order = block.values.iter().peekable();
     for value in graph.values().filter(|value| !value.is_weight()) {
+        // Plans list the values in the graph's order, which spares looking them up.
+        if let Some((_, &place)) = in_order.next_if(|(name, _)| *value.name() == name.as_str()) {
+            assignments[value.id()] = Assignment::Arena(place);
+            continue;
+        }
         let name = spelling(value.name());
         assignments[value.id()] = match block.values.get(&name) {
             Some(&place) => Assignment::Arena(place),

@@ -13,7 +13,7 @@ use crate::execute::{Samples, WholeFiles};
 use crate::ir::Model;
 use crate::options::RewriteOptions;
 use crate::report::{Snapshot, Summary};
-use crate::{check, convert, passes};
+use crate::{check, convert, parallel, passes};
 
 impl Model {
     /// Runs the passes, and gives the rewritten model with a summary of what changed.
@@ -55,12 +55,13 @@ impl Model {
         if !samples.is_empty() && options.precision.is_none() && !options.check {
             log.notes.push("The samples were not used: they serve --precision and --check.".to_owned());
         }
-        self.check_promises(options)?;
+        let (after, promises) = parallel::both(|| Snapshot::of(&self), || self.check_promises(options));
+        promises?;
         let (devices, layout) = device_memory::measure(&self, options, &mut log.notes)?;
         let checked =
             original.map(|it| comparison::check(&it, &self, (options, &samples), &files, &mut log.notes));
         let checked = checked.transpose()?.unwrap_or_default();
-        let summary = Summary::new(before, Snapshot::of(&self), devices, layout, log).with_check(checked);
+        let summary = Summary::new(before, after, devices, layout, log).with_check(checked);
         Ok((self, summary))
     }
 

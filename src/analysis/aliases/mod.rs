@@ -54,7 +54,7 @@ const MOST_ROUNDS: usize = 3;
 pub(crate) struct Setting<'a> {
     pub sizes: &'a Sizes,
     /// The aliases within the graph's subgraphs.
-    pub inner: &'a dyn Fn(Node) -> Option<Alias>,
+    pub inner: &'a (dyn Fn(Node) -> Option<Alias> + Sync),
 }
 
 /// The aliases of one graph, without those of its subgraphs.

@@ -1,11 +1,13 @@
-//! What Linux offers for writing files: drafts without a name, and copies within the kernel.
+//! What Linux offers for writing files: drafts without a name, copies within the kernel, and an early start of
+//! the disk.
 
 use std::fs::File;
 use std::io;
+use std::num::NonZero;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use rustix::fs::{Advice, AtFlags, CWD, FallocateFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::mapped::shrank;
@@ -40,4 +42,14 @@ pub(super) fn copy_in_kernel(range: &FileRange, length: usize, target: &File) ->
         }
     }
     Ok(true)
+}
+
+/// Allocates the file's blocks at once, which is quicker than with each write. Its size stays.
+pub(super) fn reserve(file: &File, bytes: u64) {
+    let _ = rustix::fs::fallocate(file, FallocateFlags::KEEP_SIZE, 0, bytes);
+}
+
+/// Has the disk start on a range that was just written, and does not wait for it.
+pub(super) fn start_writeback(file: &File, offset: u64, bytes: u64) {
+    let _ = rustix::fs::fadvise(file, offset, NonZero::new(bytes), Advice::DontNeed);
 }

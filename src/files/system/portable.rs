@@ -18,6 +18,10 @@ pub(super) fn copy_in_kernel(_: &FileRange, _: usize, _: &File) -> io::Result<bo
     Ok(false)
 }
 
+pub(super) fn reserve(_: &File, _: u64) {}
+
+pub(super) fn start_writeback(_: &File, _: u64, _: u64) {}
+
 /// Options for a file that Windows deletes when its last user closes it, also after a kill.
 #[cfg(windows)]
 pub(super) fn deleted_on_closing() -> std::fs::OpenOptions {

@@ -58,7 +58,7 @@ fn by_number(dividend: Polynomial, divisor: i64) -> Option<Polynomial> {
 
 /// Reads `floor(inner / by) + offset`.
 fn nested_quotient(polynomial: &Polynomial) -> Option<(&Polynomial, i64, i64)> {
-    let (offset, term) = match polynomial.0.as_slice() {
+    let (offset, term) = match &*polynomial.0 {
         [term] => (0, term),
         [constant, term] if constant.factors.is_empty() => (constant.coefficient, term),
         _ => return None,
@@ -83,7 +83,7 @@ fn exactly(dividend: &Polynomial, divisor: &Polynomial) -> Option<Polynomial> {
         }
         let factors = without(&lead.factors, &divisor_lead.factors)?;
         let step =
-            Polynomial(vec![Term { factors, coefficient: lead.coefficient / divisor_lead.coefficient }]);
+            Polynomial([Term { factors, coefficient: lead.coefficient / divisor_lead.coefficient }].into());
         rest = rest.minus(&step.times(divisor)?)?;
         quotient = quotient.plus(&step)?;
     }

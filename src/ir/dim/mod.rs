@@ -96,6 +96,14 @@ impl Dim {
         }
     }
 
+    /// The expression alone, as arithmetic gives it.
+    fn bare(&self) -> Dim {
+        match &self.0 {
+            Form::Expression(polynomial, _) => Dim(Form::Expression(polynomial.clone(), None)),
+            _ => self.clone(),
+        }
+    }
+
     /// What is true of a value that is one of the two.
     pub(crate) fn either(&self, other: &Dim) -> Dim {
         if self != other {
@@ -264,12 +272,14 @@ impl From<Symbol> for Dim {
 }
 
 macro_rules! arithmetic {
-    ($($operator:ident $method:ident $checked:ident $symbolic:ident),*) => {$(
+    ($($operator:ident $method:ident $checked:ident $symbolic:ident $neutral:literal $commutes:literal),*) => {$(
         impl ops::$operator<&Dim> for &Dim {
             type Output = Dim;
             fn $method(self, other: &Dim) -> Dim {
                 match (self.known(), other.known()) {
                     (Some(a), Some(b)) => a.$checked(b).map_or(Dim::UNKNOWN, Dim::from),
+                    (_, Some($neutral)) => self.bare(),
+                    (Some($neutral), _) if $commutes => other.bare(),
                     _ => self.combine(other, |a, b| a.$symbolic(&b)),
                 }
             }
@@ -291,7 +301,7 @@ macro_rules! arithmetic {
     };
 }
 
-arithmetic!(Add add checked_add plus, Sub sub checked_sub minus, Mul mul checked_mul times);
+arithmetic!(Add add checked_add plus 0 true, Sub sub checked_sub minus 0 false, Mul mul checked_mul times 1 true);
 
 impl PartialEq for Dim {
     fn eq(&self, other: &Self) -> bool {

@@ -10,8 +10,9 @@ use super::{Dim, Form, Symbol};
 const LONGEST: usize = 768;
 
 /// Terms sorted by their factors. No two have the same factors, and none has the coefficient 0.
+/// They are shared, since sizes after strided layers nest deeply and are copied often.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Polynomial(pub Vec<Term>);
+pub(super) struct Polynomial(pub Arc<[Term]>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Term {
@@ -33,16 +34,16 @@ pub(super) enum Atom {
 
 impl From<Atom> for Polynomial {
     fn from(atom: Atom) -> Self {
-        Polynomial(vec![Term { factors: vec![atom], coefficient: 1 }])
+        Polynomial([Term { factors: vec![atom], coefficient: 1 }].into())
     }
 }
 
 impl Polynomial {
     pub fn constant(value: i64) -> Self {
         Polynomial(if value == 0 {
-            Vec::new()
+            Arc::default()
         } else {
-            vec![Term { factors: Vec::new(), coefficient: value }]
+            [Term { factors: Vec::new(), coefficient: value }].into()
         })
     }
 
@@ -58,7 +59,7 @@ impl Polynomial {
             }
         }
         merged.retain(|term| term.coefficient != 0);
-        Some(Polynomial(merged))
+        Some(Polynomial(merged.into()))
     }
 
     pub fn into_dim(self) -> Dim {
@@ -70,7 +71,7 @@ impl Polynomial {
     }
 
     pub fn known(&self) -> Option<i64> {
-        match self.0.as_slice() {
+        match &*self.0 {
             [] => Some(0),
             [term] if term.factors.is_empty() => Some(term.coefficient),
             _ => None,
@@ -78,7 +79,7 @@ impl Polynomial {
     }
 
     pub fn atom(&self) -> Option<&Atom> {
-        match self.0.as_slice() {
+        match &*self.0 {
             [Term { factors, coefficient: 1 }] if factors.len() == 1 => factors.first(),
             _ => None,
         }
@@ -93,9 +94,8 @@ impl Polynomial {
             + self.atoms().map(|atom| 1 + atom.operands().map(Self::length).sum::<usize>()).sum::<usize>()
     }
 
-    pub fn plus(mut self, other: &Self) -> Option<Self> {
-        self.0.extend(other.0.iter().cloned());
-        Self::from_terms(self.0)
+    pub fn plus(self, other: &Self) -> Option<Self> {
+        Self::from_terms([&*self.0, &other.0].concat())
     }
 
     pub fn minus(self, other: &Self) -> Option<Self> {
@@ -104,8 +104,8 @@ impl Polynomial {
 
     pub fn times(&self, other: &Self) -> Option<Self> {
         let mut terms = Vec::with_capacity(self.0.len() * other.0.len());
-        for a in &self.0 {
-            for b in &other.0 {
+        for a in self.0.iter() {
+            for b in other.0.iter() {
                 let mut factors = [a.factors.as_slice(), &b.factors].concat();
                 factors.sort();
                 terms.push(Term { factors, coefficient: a.coefficient.checked_mul(b.coefficient)? });

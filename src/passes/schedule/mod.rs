@@ -9,9 +9,11 @@ use crate::analysis::storage::Storage;
 use crate::edit::Editor;
 use crate::error::Result;
 use crate::ir::{Graph, GraphId, Node, NodeId, Op};
+use crate::parallel;
 use crate::solve::order::{self, Lists, Solution};
 
 const NAME: &str = "schedule";
+const LEAST_NODES_FOR_A_THREAD: usize = 100;
 
 pub(super) const PASS: PassInfo = PassInfo {
     steps: &[(Phase::Arrange, run)],
@@ -66,7 +68,14 @@ fn best_order(graph: Graph, sizes: &Sizes, will_alias: bool, log: &mut Log) -> O
     if !plain.is_sorted() {
         log.made("priorities", graph);
     }
-    let order = match better.filter(|better| order::is_lower(&peaks(better), &peaks(&plain))) {
+    let is_lower = |better: &Vec<u32>| {
+        let (new, old) = match nodes.len() {
+            ..LEAST_NODES_FOR_A_THREAD => (peaks(better), peaks(&plain)),
+            _ => parallel::both(|| peaks(better), || peaks(&plain)),
+        };
+        order::is_lower(&new, &old)
+    };
+    let order = match better.filter(is_lower) {
         Some(better) => {
             log.made("lower-peak", graph);
             better
