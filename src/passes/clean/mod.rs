@@ -6,6 +6,7 @@ mod duplicate_weights;
 mod idle;
 mod neutral;
 mod sequences;
+mod splits;
 mod stacks;
 
 use super::pass::PassInfo;
@@ -19,6 +20,7 @@ pub(super) const PASS: PassInfo = PassInfo {
         dead::RULES,
         duplicate_weights::RULES,
         duplicate_nodes::RULES,
+        splits::RULES,
     ],
     ..PassInfo::new("clean", "Removes dead code, no-ops, and duplicate nodes and weights")
 };
