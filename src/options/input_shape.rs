@@ -100,10 +100,14 @@ fn split_off_sizes(text: &str) -> Option<(&str, &str)> {
 
 /// The last separator that has a whole shape before it.
 fn end_of_earlier_shape(head: &str) -> Option<usize> {
-    head.rmatch_indices([',', ';', ' ']).map(|(at, _)| at).find(|&at| {
-        let sizes = split_off_sizes(&head[..at]).and_then(|(_, sizes)| parse_sizes(sizes).ok());
-        sizes.is_some_and(|sizes| !sizes.is_empty())
-    })
+    let ends_a_shape = |&(at, separator): &(usize, &str)| {
+        let Some((_, text)) = split_off_sizes(&head[..at]) else { return false };
+        let Some(last) = parse_sizes(text).ok().and_then(|mut sizes| sizes.pop()) else { return false };
+        // In `x:2 a,b:3` the space ends the shape, and the comma is part of the next name.
+        let last_item = text.rsplit(',').next().unwrap_or_default().trim();
+        !(separator == "," && matches!(last, Size::Named(_)) && last_item.contains(' '))
+    };
+    head.rmatch_indices([',', ';', ' ']).find(ends_a_shape).map(|(at, _)| at)
 }
 
 fn parse_sizes(text: &str) -> Result<Vec<Size>, String> {
