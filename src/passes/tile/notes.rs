@@ -12,6 +12,9 @@ pub(super) const TOO_LITTLE: &str =
 pub(super) const MAY_LOSE: &str = "No deeper split was found. A runtime's own copies may undo so small a saving, so \
     use this result only where the plan's arena counts.";
 
+/// Of many regions, such as one for each layer, so many are described.
+const FIRST_SPLITS: usize = 4;
+
 /// What was found, and in which setting.
 pub(super) struct Finding<'f> {
     pub trial: &'f Trial,
@@ -35,8 +38,13 @@ impl Finding<'_> {
 
     pub fn notes(&self) -> Vec<String> {
         let Finding { trial, assumed, before, .. } = *self;
+        let splits = &trial.outcome.splits;
+        let described = if splits.len() > 2 * FIRST_SPLITS { FIRST_SPLITS } else { splits.len() };
         let mut notes: Vec<String> =
-            trial.outcome.splits.iter().map(|split| split.description.clone()).collect();
+            splits[..described].iter().map(|split| split.description.clone()).collect();
+        if described < splits.len() {
+            notes.push(format!("Split {} more regions, which --explain names.", splits.len() - described));
+        }
         if notes.is_empty() {
             let (setter, help) = (self.setter(), self.help());
             return vec![format!(
