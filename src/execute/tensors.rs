@@ -5,8 +5,8 @@ use std::io::{self, BufReader, Cursor, Write};
 use std::path::Path;
 
 use indexmap::IndexMap;
-use npyz::zip::write::FileOptions;
-use npyz::zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
 
 use super::npy;
 use crate::error::{Error, Location, Result};
@@ -54,9 +54,11 @@ impl Tensors {
         })?;
         let mut tensors = Tensors::new();
         for index in 0..archive.len() {
-            let entry =
-                archive.by_index(index).map_err(|fault| invalid(format!("it is damaged: {fault}")))?;
-            let Some(name) = entry.name().strip_suffix(SUFFIX).map(str::to_owned) else { continue };
+            let damaged = |fault| invalid(format!("it is damaged: {fault}"));
+            let entry = archive.by_index(index).map_err(damaged)?;
+            let Some(name) = entry.name().map_err(damaged)?.strip_suffix(SUFFIX).map(str::to_owned) else {
+                continue;
+            };
             let tensor = npy::read(entry).map_err(|fault| invalid(format!("the array {name:?}: {fault}")))?;
             tensors.insert(name, tensor);
         }
@@ -76,7 +78,7 @@ impl Tensors {
 
     fn archive(&self) -> io::Result<Vec<u8>> {
         let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
-        let options = FileOptions::default().compression_method(CompressionMethod::Stored);
+        let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
         for (name, tensor) in self.iter() {
             let array = npy::write(tensor).ok_or_else(|| {
                 io::Error::other(format!("NumPy has no array for {name:?}, which is {tensor:?}"))
