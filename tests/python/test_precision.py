@@ -153,6 +153,25 @@ def test_it_works_with_other_options(options, tmp_path):
     assert {types[node.output[0]] for node in layers} == {TensorProto.FLOAT16}
 
 
+def test_bfloat16_raises_an_ir_version_that_lacks_it(tmp_path):
+    model = parse(
+        "g (float[2,8] x, float[8,8] w) => (float[2,8] y) { h = MatMul(x, w)  y = MatMul(h, w) }", 13
+    )
+    model.ir_version = 3
+    result = onnx.load(rewrite(model, tmp_path, "--standard", "--precision", "bfloat16"))
+    assert (result.ir_version, result.graph.node[0].op_type) == (4, "Cast")
+
+
+def test_mel_frequencies_stay_float32(tmp_path):
+    text = """g (float low, float high, float[2,9] x) => (float[2,4] y)
+    <int64 bins = {4}, int64 size = {16}, int64 rate = {8000}> {
+        mel = MelWeightMatrix(bins, size, rate, low, high)
+        y = MatMul(x, mel) }"""
+    result = rewrite(parse(text), tmp_path, "--standard", "--precision", "float16")
+    mel = next(node for node in onnx.load(result).graph.node if node.op_type == "MelWeightMatrix")
+    assert mel.input[3:] == ["low", "high"] and loads_optimized(result)
+
+
 def between_layers(model):
     """Adds a product's zero to each float that goes in or out, so that what lies between is narrowed."""
     graph = model.graph

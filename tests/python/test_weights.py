@@ -98,3 +98,32 @@ def test_a_sparse_constant_stays_sparse(tmp_path):
     sparse = onnx.helper.make_attribute("sparse_value", onnx.helper.make_sparse_tensor(*parts, [9]))
     model.graph.node[0].attribute.append(sparse)
     assert list(onnx.load(rewrite(model, tmp_path, *OPTIONS)).graph.node[0].attribute) == [sparse]
+
+
+SHARED = "a = MatMul(x, w)  b = Mul(a, v)  n = Neg(x)  c = MatMul(n, w)  y = Max(b, c)"
+LONG_SEQUENCE = (
+    f"s = SequenceConstruct({', '.join(['x'] * 4096)})  t = SequenceInsert(s, x)  y = SequenceAt(t, i)"
+)
+
+
+@pytest.mark.parametrize(
+    ("body", "shapes", "reason"),
+    [
+        (
+            "t = Transpose(w)  a = MatMul(x, w)  m = Max(x, t)  y = MatMul(a, m)",
+            {"w": (64, 128)},
+            "store a weight twice",
+        ),
+        ("m = Max(x, v)  y = Max(m, w)", {"v": (64,), "w": (128, 1)}, "the one constant would be too large"),
+        (SHARED, {"v": (128,), "w": (64, 128)}, "too large to copy"),
+        ("s = Add(x, v)  y = Gemm(s, w)", {"v": (64,), "w": (64, 65537)}, "the weights are too large"),
+        (LONG_SEQUENCE, {}, "the sequence is too long"),
+    ],
+    ids=["tied", "limits", "shared", "shift", "sequence"],
+)
+def test_what_would_grow_too_large_is_refused(tmp_path, body, shapes, reason):
+    model = parse(f"g (float[1,64] x, int64 i) => (float[?,?] y) {{ {body} }}")
+    with_weights(model.graph, **{name: noise(*shape) for name, shape in shapes.items()})
+    onnx.save(model, tmp_path / "in.onnx")
+    remarks = onnxprep(tmp_path / "in.onnx", tmp_path / "out.onnx", "--explain").stdout.splitlines()
+    assert any(line.startswith("refused") and reason in line for line in remarks), remarks
