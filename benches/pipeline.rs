@@ -118,6 +118,49 @@ fn budget<const NODES: usize>(bencher: Bencher, case: &str) {
     time_rewrite(bencher, &wide_model(block, NODES), &options);
 }
 
+/// A layer for one item, with a norm, an activation and a weight that is large enough to narrow.
+const LAYER: &str = "
+    normal$ = LayerNormalization(x@, gain)
+    rows$ = Reshape(normal$, rows)
+    wide$ = MatMul(rows$, w$)
+    active$ = Gelu(wide$)
+    back$ = Reshape(active$, whole)
+    x$ = Add(back$, x@)";
+
+fn layered_model(nodes: usize) -> Model {
+    let layers = nodes / 6;
+    let mut text = format!(
+        r#"<ir_version: 10, opset_import: ["": 20]> layers (float[1,64,64] x0, float[64] gain) => (float[1,64,64] x{layers})
+        <int64[2] rows = {{64, 64}}, int64[3] whole = {{1, 64, 64}}> {{"#
+    );
+    append_blocks(
+        &mut text,
+        &format!("\nw$ = ConstantOfShape<value = float[1] {{0.0$1}}>(rows) {LAYER}"),
+        layers,
+    );
+    Model::parse(&(text + "\n}")).unwrap()
+}
+
+/// The options that convert a model or edit its interface, each with all passes.
+#[divan::bench(
+    consts = [3_000, 30_000],
+    args = ["none", "opset", "avoid", "precision", "weights", "batch", "slice"],
+    sample_count = 3,
+)]
+fn option<const NODES: usize>(bencher: Bencher, name: &str) {
+    let mut options = RewriteOptions::default();
+    match name {
+        "opset" => options.opset = Some(11),
+        "avoid" => options.avoid = vec!["Gelu".into()],
+        "precision" => options.precision = "float16".parse().ok(),
+        "weights" => options.weights = "int4".parse().ok(),
+        "batch" => options.interface.batch = "batch".parse().ok(),
+        "slice" => options.interface.slices = vec!["[:,-1:]".into()],
+        _ => {}
+    }
+    time_rewrite(bencher, &layered_model(NODES), &options);
+}
+
 #[divan::bench(args = SIZES, sample_count = 5)]
 fn plan(bencher: Bencher, nodes: usize) {
     let (model, _) = model(nodes).rewrite(&only("inplace")).unwrap();

@@ -1,5 +1,6 @@
 """Sets up `cargo fuzz`: its manifest, and starting inputs from the filetests. Run `cargo build` first."""
 
+import random
 import re
 import shutil
 import subprocess
@@ -25,6 +26,12 @@ def corpus(target: str) -> Path:
     return folder
 
 
+def options(seed: int) -> bytes:
+    """The bytes by which the pipeline's target picks its options. Most are 0, or few models would pass."""
+    draw = random.Random(seed)
+    return bytes(draw.randrange(256) if draw.random() < 0.4 else 0 for _ in range(4))
+
+
 def main() -> None:
     shutil.copyfile(ROOT / "fuzz/Cargo.toml.in", ROOT / "fuzz/Cargo.toml")
     files = sorted(ROOT.glob("tests/filetests/*/*.onnxtxt"))
@@ -34,7 +41,7 @@ def main() -> None:
     for number, case in enumerate(cases):
         text = corpus("text") / f"{number}.onnxtxt"
         text.write_text(case if "<ir_version" in case else HEADER + case)
-        (corpus("pipeline") / str(number)).write_bytes(bytes([number % 128]) + text.read_bytes())
+        (corpus("pipeline") / str(number)).write_bytes(options(number) + text.read_bytes())
         passes = ["--passes", "place,inplace" if number % 2 else "none"]
         subprocess.run(
             [COMMAND, text, corpus("lift") / f"{number}.onnx", *passes], capture_output=True, check=False
