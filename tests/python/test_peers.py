@@ -16,12 +16,12 @@ from support import assert_same, parse, run
 import onnx
 
 GRAPH = """g (float[N,1,H,4] x, float[1] bias) => (float[N,1,H,4] y, float[N,1,H,4] side)
-<float[1,1,1,1] w = {2}, float[1] bias = {0.5}, float[1] one = {1}, int64[1] many = {4}> {
+<float[1,1,1,1] w = {2}, float[1] bias = {0.5}, float[1] one = {1}, int64[2] many = {4, 4}> {
     same = Identity(x)
     c = Conv(same, w)
     n = BatchNormalization(c, one, bias, bias, one)
     fill = ConstantOfShape<value = float[1] {3}>(many)
-    y = Max(n, fill)
+    y = MatMul(n, fill)
     side = Neg(x) }"""
 FEEDS = {"x": np.linspace(-4, 4, 16, dtype=np.float32).reshape(2, 1, 2, 4)}
 

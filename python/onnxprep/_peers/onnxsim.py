@@ -20,17 +20,22 @@ if TYPE_CHECKING:
 Shapes = Mapping[Any, Sequence[int]]
 
 _NOT_HONOURED = {
+    "certify": None,
+    "check_gradients": False,
+    "check_hazards": False,
     "custom_lib": None,
     "custom_rewriter": None,
     "external_data_threshold": "100MB",
     "extra_optimizers": None,
     "function_rewrite_rules": None,
     "gemm_fusion_backend": "ort_cpu",
+    "gradient_precision": "fp32",
     "initializers_as_constants": True,
     "input_fill": "random",
     "merge_ort_profile": False,
     "ort_profile": None,
     "profile": None,
+    "range_opt": False,
 }
 _LEAST_EXTERNAL = 100 << 20
 
