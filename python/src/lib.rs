@@ -75,9 +75,11 @@ impl Model {
         let (options, job) = options.into_options()?;
         let job = RewriteJob { input: self.path.clone(), ..job };
         self.work(py, |model| {
-            let (result, summary) = job.rewrite(model.clone(), options)?;
-            let bytes = job.output.is_none().then(|| result.to_bytes()).transpose()?;
-            job.write(&result, &summary)?;
+            let mut bytes = None;
+            let (_, summary) = job.run(model.clone(), options, |result| {
+                bytes = job.output.is_none().then(|| result.to_bytes()).transpose()?;
+                Ok(())
+            })?;
             Ok((Summary(summary), bytes))
         })
     }

@@ -235,9 +235,10 @@ fn rewrite(args: &Args, progress: &Progress) -> Result<Summary, Error> {
     progress.step("reading");
     let original = Model::load(&args.input)?;
     progress.step(if args.check { "rewriting and checking" } else { "rewriting" });
-    let (model, summary) = job.rewrite(original, args.rewrite_options())?;
-    progress.step("writing");
-    job.write(&model, &summary)?;
+    let (model, summary) = job.run(original, args.rewrite_options(), |_| {
+        progress.step("writing");
+        Ok(())
+    })?;
     // The process is about to end, and freeing a large graph piece by piece takes a while.
     std::mem::forget(model);
     Ok(summary)

@@ -52,10 +52,20 @@ enum Draft {
 impl Replacement {
     pub fn new(target: &Path) -> Result<Self> {
         let (file, draft) = open_draft(target).map_err(|error| Error::io(target, "write", error))?;
+        Ok(Replacement::around(target, file, draft))
+    }
+
+    /// One that has no name before it is complete, if the system can make that.
+    pub fn unnamed(target: &Path) -> Option<Self> {
+        let file = (!is_stream(target)).then(|| system::create_unnamed(folder_of(target)))??;
+        Some(Replacement::around(target, file, Draft::Unnamed))
+    }
+
+    fn around(target: &Path, file: File, draft: Draft) -> Self {
         let file = BufWriter::with_capacity(BUFFER_BYTES, Spool::new(file));
         let replacement = Replacement { target: target.to_owned(), file, draft };
         replacement.take_permissions_of(target);
-        Ok(replacement)
+        replacement
     }
 
     pub fn target(&self) -> &Path {
@@ -80,6 +90,12 @@ impl Replacement {
         if !self.is_stream() {
             self.file.get_ref().reserve(bytes);
         }
+    }
+
+    /// Writes `head` over the first bytes, drops all after `length`, and goes on from there.
+    pub fn restart(&mut self, head: &[u8], length: u64) -> io::Result<()> {
+        self.file.flush()?;
+        self.file.get_mut().restart(head, length)
     }
 
     /// Appends the bytes. Those of a file are copied from the file, and do not stay in memory.
@@ -143,11 +159,15 @@ impl Write for Replacement {
     }
 }
 
-fn open_draft(target: &Path) -> io::Result<(File, Draft)> {
+fn is_stream(target: &Path) -> bool {
     // `/dev/stdout` is a link, which leads to a regular file when the output is redirected.
     let is_descriptor = target.is_symlink()
         && ["/dev", "/dev/fd", "/proc/self/fd"].map(Path::new).contains(&folder_of(target));
-    if is_descriptor || fs::metadata(target).is_ok_and(|old| !old.is_file()) {
+    is_descriptor || fs::metadata(target).is_ok_and(|old| !old.is_file())
+}
+
+fn open_draft(target: &Path) -> io::Result<(File, Draft)> {
+    if is_stream(target) {
         return Ok((File::options().append(true).open(target)?, Draft::Direct));
     }
     if let Some(file) = system::create_unnamed(folder_of(target)) {

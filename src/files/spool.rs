@@ -1,7 +1,7 @@
 //! A file that goes to the disk while it is being written, so that the sync at its end has little left to do.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, SeekFrom, Write};
 
 use super::mapped::shrank;
 use super::system;
@@ -46,6 +46,18 @@ impl Spool {
             }
         }
         Ok(true)
+    }
+
+    /// Writes `head` over the first bytes, drops all after `length`, and goes on from there.
+    pub fn restart(&mut self, head: &[u8], length: u64) -> io::Result<()> {
+        self.file.rewind()?;
+        self.file.write_all(head)?;
+        self.file.set_len(length)?;
+        self.file.seek(SeekFrom::Start(length))?;
+        self.started = self.started.min(length);
+        self.waiting = (length - self.started) as usize;
+        self.is_synced = false;
+        Ok(())
     }
 
     /// Waits until the disk has all that was written.

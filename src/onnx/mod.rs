@@ -4,6 +4,7 @@ mod annotations;
 mod data_file;
 mod domain;
 mod external;
+mod head_start;
 mod lift;
 mod load;
 mod lower;
@@ -14,6 +15,7 @@ mod tests;
 mod text;
 mod wire;
 
+pub(crate) use head_start::HeadStart;
 pub(crate) use lower::kernel_model;
 pub use overlap::Reads;
 pub use save::{ExternalData, SaveOptions};

@@ -4,11 +4,11 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::Reads;
 use super::data_file::Surroundings;
 use super::lower::{Lowered, Weights, lower};
 use super::text::{is_text_path, to_text};
 use super::wire::{Chunk, Writer};
+use super::{HeadStart, Reads};
 use crate::error::{Error, Location, Result};
 use crate::files::{FolderLock, Meter, Replacement, folder_of, replace, sync_folder_of};
 use crate::ir::{Blob, Model};
@@ -50,11 +50,17 @@ impl Model {
     /// one that this was loaded from, uses them.
     pub fn save(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
         let path = path.as_ref();
-        self.save_under(&FolderLock::new(folder_of(path)), path, options)
+        self.save_under(&FolderLock::new(folder_of(path)), path, options, None)
     }
 
     /// As [`Model::save`], for a caller that changes more files of the folder under the same lock.
-    pub(crate) fn save_under(&self, lock: &FolderLock, path: &Path, options: &SaveOptions) -> Result<()> {
+    pub(crate) fn save_under(
+        &self,
+        lock: &FolderLock,
+        path: &Path,
+        options: &SaveOptions,
+        head_start: Option<HeadStart>,
+    ) -> Result<()> {
         if let Some(source) = self.header.source.as_deref().filter(|_| self.header.had_external_data) {
             Reads::of_model(source).require_spared_by_model(path)?;
         }
@@ -74,6 +80,7 @@ impl Model {
         };
         let look_around = || Surroundings::of(lock, path, self.header.source.as_deref());
         let Some(lowered) = inline else {
+            drop(head_start);
             let surroundings = look_around();
             let data_path = save_with_data(self, file, &surroundings, &options.meter)
                 .map_err(|error| error.in_file(path))?;
@@ -81,7 +88,8 @@ impl Model {
             return Ok(());
         };
         options.meter.start(lowered.model.len());
-        let mut file = with_model(file, &lowered.model, &options.meter)?;
+        let (file, done) = head_start.and_then(|it| it.finish(&lowered.model)).unwrap_or((file, 0));
+        let mut file = with_rest(file, &lowered.model, done, &options.meter)?;
         file.sync()?;
         if file.is_stream() {
             return Ok(());
@@ -155,9 +163,15 @@ fn save_with_data(
     Ok(Some(path))
 }
 
-fn with_model(mut file: Replacement, model: &Writer, meter: &Meter) -> Result<Replacement> {
+fn with_model(file: Replacement, model: &Writer, meter: &Meter) -> Result<Replacement> {
+    with_rest(file, model, 0, meter)
+}
+
+/// The file holds the first `done` chunks already.
+fn with_rest(mut file: Replacement, model: &Writer, done: usize, meter: &Meter) -> Result<Replacement> {
     file.reserve(model.len());
-    let written = model.chunks().try_for_each(|chunk| match chunk {
+    model.chunks().take(done).for_each(|chunk| meter.advance(chunk.len()));
+    let written = model.chunks().skip(done).try_for_each(|chunk| match chunk {
         Chunk::Bytes(bytes) => file.write_all(bytes),
         Chunk::Blob(blob) => file.write_blob(blob, meter),
     });

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::execute::WholeFiles;
 use crate::files::{FolderLock, Replacement, folder_of};
 use crate::ir::Model;
-use crate::onnx::{Reads, SaveOptions};
+use crate::onnx::{HeadStart, Reads, SaveOptions};
 use crate::options::RewriteOptions;
 use crate::report::Summary;
 
@@ -27,9 +27,25 @@ pub struct RewriteJob {
 }
 
 impl RewriteJob {
-    /// Refuses files that clash, reads the placement, and rewrites the model, which is as `input` holds it.
-    pub fn rewrite(&self, model: Model, mut options: RewriteOptions) -> Result<(Model, Summary)> {
+    /// Rewrites the model, which is as `input` holds it, and writes the result and the report, as far as the job has
+    /// paths for them. `before_writing` sees the result first, and can still stop the job.
+    pub fn run(
+        &self,
+        model: Model,
+        options: RewriteOptions,
+        before_writing: impl FnOnce(&Model) -> Result<()>,
+    ) -> Result<(Model, Summary)> {
         self.require_files_apart()?;
+        let keeps_weights = options.precision.is_none() && options.weights.is_none();
+        let output = self.output.as_deref().filter(|_| keeps_weights);
+        let head_start = output.and_then(|output| HeadStart::begin(&model, output, &self.saving));
+        let (model, summary) = self.rewrite(model, options)?;
+        before_writing(&model)?;
+        self.write(&model, &summary, head_start)?;
+        Ok((model, summary))
+    }
+
+    fn rewrite(&self, model: Model, mut options: RewriteOptions) -> Result<(Model, Summary)> {
         if let Some(path) = &self.placement {
             options.read_placement(path)?;
         }
@@ -47,15 +63,14 @@ impl RewriteJob {
         })
     }
 
-    /// Writes the result and the report, as far as the job has paths for them.
-    pub fn write(&self, model: &Model, summary: &Summary) -> Result<()> {
+    fn write(&self, model: &Model, summary: &Summary, head_start: Option<HeadStart>) -> Result<()> {
         // All that can fail of the report comes before the model changes.
         let report =
             self.report.as_deref().map(|path| self.draft_report(path, model, summary)).transpose()?;
         let commit_report = || report.map_or(Ok(()), Replacement::commit);
         let Some(output) = &self.output else { return commit_report() };
         let lock = FolderLock::new(folder_of(output));
-        model.save_under(&lock, output, &self.saving)?;
+        model.save_under(&lock, output, &self.saving, head_start)?;
         commit_report()
     }
 

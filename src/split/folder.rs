@@ -78,7 +78,12 @@ impl Folder<'_> {
         }
         self.claim(&manifest)?;
         for (index, stage) in manifest.stages.iter_mut().enumerate() {
-            model_of(index).save_under(&self.lock, &self.path.join(&stage.file), &SaveOptions::default())?;
+            model_of(index).save_under(
+                &self.lock,
+                &self.path.join(&stage.file),
+                &SaveOptions::default(),
+                None,
+            )?;
             stage.data.take_if(|data| !self.has(data));
         }
         self.commit(manifest)

@@ -95,7 +95,7 @@ impl Blob {
     }
 
     /// Whether both are the very same bytes, which is known without reading them.
-    pub(super) fn is(&self, other: &Blob) -> bool {
+    pub fn is(&self, other: &Blob) -> bool {
         match (self, other) {
             (Blob::Computed(own), Blob::Computed(other)) => Arc::ptr_eq(own, other),
             (Blob::Memory(own) | Blob::Mapped(own, _), Blob::Memory(other) | Blob::Mapped(other, _)) => {

@@ -12,6 +12,13 @@ use crate::onnx::lift::declaration;
 use crate::onnx::wire::field;
 use crate::onnx::wire::proto::ValueInfoProto;
 
+const LEAST_LEADING_BYTES: u64 = 64 << 10;
+
+/// Whether the weight is written before the nodes, so that its place in the file does not depend on them.
+pub(super) fn leads(weight: Value) -> bool {
+    weight.graph().is_main() && weight.stored_bytes() >= LEAST_LEADING_BYTES
+}
+
 impl Lowerer<'_> {
     pub(super) fn graph(&mut self, field: u32, graph: Graph) {
         use field::graph::*;
@@ -20,14 +27,11 @@ impl Lowerer<'_> {
         let (constants, weights): (Vec<Value>, Vec<Value>) = graph.weights().partition(|weight| {
             self.ir_version < 4 && !graph.is_main() && matches!(weight.def(), Def::Weight(_))
         });
+        self.initializers(weights.iter().copied().filter(|&weight| leads(weight)));
         constants.into_iter().for_each(|weight| self.constant(NODE, weight));
         graph.nodes().for_each(|node| self.node(NODE, node));
         self.out.text(NAME, &header.name);
-        for weight in &weights {
-            if let Def::Weight(tensor) | Def::Overridable(tensor) = weight.def() {
-                self.weight(INITIALIZER, tensor, Some(weight.name()));
-            }
-        }
+        self.initializers(weights.iter().copied().filter(|&weight| !leads(weight)));
         self.out.text(DOC_STRING, &header.notes.doc);
 
         let mut listed = self.inputs(graph, &weights);
@@ -46,6 +50,14 @@ impl Lowerer<'_> {
         }
         write_metadata(&mut self.out, METADATA_PROPS, &header.notes);
         self.out.end(open);
+    }
+
+    pub(super) fn initializers<'m>(&mut self, weights: impl Iterator<Item = Value<'m>>) {
+        for weight in weights {
+            if let Def::Weight(tensor) | Def::Overridable(tensor) = weight.def() {
+                self.weight(field::graph::INITIALIZER, tensor, Some(weight.name()));
+            }
+        }
     }
 
     /// Returns the values that it listed.

@@ -73,9 +73,26 @@ pub(super) fn lower(model: &Model, weights: Weights) -> Lowered {
     Lowered { model: lowerer.out, external: lowerer.external }
 }
 
+/// The start of a file with the weights inside, up to the last weight that comes before the nodes.
+pub(super) fn lower_leading_weights(model: &Model) -> Writer {
+    let mut lowerer = Lowerer {
+        out: Writer::default(),
+        external: Vec::new(),
+        weights: Weights::Inline,
+        model,
+        definitions: &Definitions::default(),
+        ir_version: model.header.ir_version,
+    };
+    lowerer.head();
+    let open = lowerer.out.begin(field::model::GRAPH);
+    lowerer.initializers(model.main().weights().filter(|&weight| graph::leads(weight)));
+    lowerer.out.end(open);
+    lowerer.out
+}
+
 impl Lowerer<'_> {
-    /// All but the functions.
-    fn model(&mut self) {
+    /// All that comes before the graph.
+    fn head(&mut self) {
         use field::model::*;
         let header = &self.model.header;
         self.out.int(IR_VERSION, self.ir_version);
@@ -84,6 +101,13 @@ impl Lowerer<'_> {
         self.out.text(DOMAIN, &header.domain);
         header.model_version.iter().for_each(|&version| self.out.int(MODEL_VERSION, version));
         self.out.text(DOC_STRING, &header.notes.doc);
+    }
+
+    /// All but the functions.
+    fn model(&mut self) {
+        use field::model::*;
+        let header = &self.model.header;
+        self.head();
         self.graph(GRAPH, self.model.main());
         // A model must import something, even if it had only our domain and no longer uses it.
         self.opsets(OPSET_IMPORT, &header.opsets, !self.definitions.is_empty() || header.opsets.is_empty());

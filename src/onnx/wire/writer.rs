@@ -30,6 +30,24 @@ pub(in crate::onnx) enum Chunk<'a> {
     Blob(&'a Blob),
 }
 
+impl Chunk<'_> {
+    pub fn len(&self) -> usize {
+        match self {
+            Chunk::Bytes(bytes) => bytes.len(),
+            Chunk::Blob(blob) => blob.len(),
+        }
+    }
+
+    /// Whether both are known to hold the same, without reading a weight.
+    pub fn is(&self, other: &Chunk) -> bool {
+        match (self, other) {
+            (Chunk::Bytes(own), Chunk::Bytes(other)) => own == other,
+            (Chunk::Blob(own), Chunk::Blob(other)) => own.is(other),
+            _ => false,
+        }
+    }
+}
+
 impl Writer {
     pub fn len(&self) -> u64 {
         self.bytes.len() as u64 + self.blob_bytes
