@@ -24,10 +24,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    args.output.iter().try_for_each(|path| Reads::of_model(&*args.model).require_spared_by(path))?;
     let plan = console::with_progress(|progress| {
         progress.step("reading");
         let model = args.shapes.load(&args.model)?;
+        let reads = Reads::of_loaded(&model, &*args.model);
+        args.output.iter().try_for_each(|path| reads.require_spared_by(path))?;
         progress.step("planning");
         // The process is about to end, and freeing a large graph piece by piece takes a while.
         let plan = ManuallyDrop::new(model).plan();

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::data_file::{data_files, entry, with_destination};
 use crate::error::{Error, Location, Result};
+use crate::ir::Model;
 
 /// The files that a command reads. Each path that it writes is checked against them before any work is done.
 #[derive(Default)]
@@ -20,6 +21,12 @@ impl<'a> Reads<'a> {
     /// A model's file, and its data files.
     pub fn of_model(model: impl Into<Option<&'a Path>>) -> Self {
         Reads { model: model.into(), ..Reads::default() }
+    }
+
+    /// The same for a model that is loaded already, which shows whether it has data files.
+    pub(crate) fn of_loaded(model: &Model, path: impl Into<Option<&'a Path>>) -> Self {
+        let weights = if model.header.had_external_data { OnceCell::new() } else { Vec::new().into() };
+        Reads { weights, ..Reads::of_model(path) }
     }
 
     /// Adds a file, if there is one.

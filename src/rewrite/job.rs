@@ -35,7 +35,7 @@ impl RewriteJob {
         options: RewriteOptions,
         before_writing: impl FnOnce(&Model) -> Result<()>,
     ) -> Result<(Model, Summary)> {
-        self.require_files_apart()?;
+        self.require_files_apart(&model)?;
         let keeps_weights = options.precision.is_none() && options.weights.is_none();
         let output = self.output.as_deref().filter(|_| keeps_weights);
         let head_start = output.and_then(|output| HeadStart::begin(&model, output, &self.saving));
@@ -74,9 +74,9 @@ impl RewriteJob {
         commit_report()
     }
 
-    fn require_files_apart(&self) -> Result<()> {
-        let reads =
-            Reads::of_model(self.input.as_deref()).and(self.placement.as_deref(), "the placement file");
+    fn require_files_apart(&self, model: &Model) -> Result<()> {
+        let reads = Reads::of_loaded(model, self.input.as_deref())
+            .and(self.placement.as_deref(), "the placement file");
         if let Some(report) = &self.report {
             reads.require_spared_by(report)?;
             // Until the result is in place, the model that it replaces needs its weights.
@@ -102,7 +102,7 @@ impl RewriteJob {
 
 /// Writes the page of `inspect --html`. `source` is the file that the model is loaded from.
 pub fn write_page(model: &Model, source: Option<&Path>, page: &Path) -> Result<()> {
-    Reads::of_model(source).require_spared_by(page)?;
+    Reads::of_loaded(model, source).require_spared_by(page)?;
     crate::files::replace(page, model.to_html(&title(source), None).as_bytes())
 }
 

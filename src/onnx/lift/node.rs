@@ -25,7 +25,7 @@ struct Pending {
 
 impl Lifter<'_> {
     pub(super) fn nodes(&mut self, encoded: Vec<Bytes>) -> Result<()> {
-        let (mut pending, mut proto) = (Pending::default(), NodeProto::default());
+        let (mut pending, mut proto, count) = (Pending::default(), NodeProto::default(), encoded.len());
         for encoded in encoded {
             proto.clear();
             decode_into(self.source, encoded, &mut proto).map_err(in_model)?;
@@ -42,7 +42,7 @@ impl Lifter<'_> {
             };
             self.model.set_input(node, slot, Some(value));
         }
-        self.constrain(pending.constraints)?;
+        self.constrain(count, pending.constraints)?;
         for (body, encoded) in pending.bodies {
             self.scope().reader = self.model.graph(body).holder().map(|holder| holder.id());
             self.subgraph(body, encoded)?;
@@ -131,10 +131,11 @@ impl Lifter<'_> {
     }
 
     /// Makes the graph's node names unique, and turns the names in constraints into edges.
-    fn constrain(&mut self, constraints: Vec<(NodeId, Constraints)>) -> Result<()> {
+    fn constrain(&mut self, node_count: usize, constraints: Vec<(NodeId, Constraints)>) -> Result<()> {
         let graph = self.scope().graph;
         // `None` for a name that several nodes have.
         let mut bearers: FxHashMap<&Text, Option<NodeId>> = FxHashMap::default();
+        bearers.reserve(node_count);
         let (mut repeats, mut edges) = (Vec::new(), Vec::new());
         for node in self.model.graph(graph).nodes().filter(|node| !node.name().is_empty()) {
             if bearers
