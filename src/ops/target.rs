@@ -196,7 +196,9 @@ impl Target {
         if self.toolchain.avoided.contains(op) {
             return Some(Lack::Avoided(op));
         }
-        let is_too_new = self.toolchain.opset.is_some_and(|opset| opset < op.since());
+        // Rules write it only in the place of other sequence operators, on the way to having none.
+        let is_a_step = op == Op::SequenceConstruct;
+        let is_too_new = !is_a_step && self.toolchain.opset.is_some_and(|opset| opset < op.since());
         is_too_new.then_some(Lack::Operator(op))
     }
 

@@ -106,7 +106,7 @@ def test_a_model_reaches_its_lowest_opset_and_comes_back(theme: str, seed: int, 
     assert loads_optimized(tmp_path / "out.onnx") or not loads_optimized(tmp_path / "before.onnx")
     up = converted(down, tmp_path, "--opset", 24)
     assert up
-    avoided = Draw(seed).pick(sorted({node.op_type for node in nodes_of(before)}))
+    avoided = Draw(seed).pick(sorted({node.op_type for node in nodes_of(before) if not node.domain}))
     expanded = converted(before, tmp_path, "--avoid", avoided) if avoided != "Constant" else None
     for after in filter(None, [down, up, expanded]):
         loaded = session(after)
