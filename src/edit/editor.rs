@@ -89,6 +89,7 @@ impl<'m> Editor<'m> {
         if is_edited {
             self.model.clear_aliases();
             self.model.remove_shadowing();
+            self.model.put_large_weights_first();
             self.model.header.assumptions.donate_inputs = false;
         }
         self.model.header.assumptions.donate_inputs |= options.donate_inputs;

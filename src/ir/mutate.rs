@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::model::{GraphData, NodeData, Operand, ValueData};
 use super::{
     Alias, Annotations, Attributes, Declaration, Def, Facts, ForeignOp, Function, GraphHeader, GraphId,
-    Model, NodeId, NodeSpec, Notes, Opset, OrderEdge, Owner, Text, Type, Use, ValueId, Why,
+    Model, NodeId, NodeSpec, Notes, Opset, OrderEdge, Owner, Text, Type, Use, Value, ValueId, Why,
 };
 
 /// Graphs and functions.
@@ -129,6 +129,12 @@ impl Model {
     pub(crate) fn move_weight(&mut self, value: ValueId, graph: GraphId) {
         self.values[value].graph = graph;
         self.graphs[graph].weights.push(value);
+    }
+
+    /// In the main graph. Small weights come and go, which then moves no large one in the file.
+    pub(crate) fn put_large_weights_first(&mut self) {
+        let (large, small): (Vec<Value>, _) = self.main().weights().partition(|it| it.is_large_weight());
+        self.graphs[Model::MAIN].weights = large.into_iter().chain(small).map(Value::id).collect();
     }
 
     pub(crate) fn set_facts(&mut self, value: ValueId, facts: Facts) {

@@ -1,6 +1,6 @@
 //! Writes a model's large weights to the disk while its passes run.
 //!
-//! Lowering puts those weights first, and most rewrites change none of them. So the start of the result can be
+//! A rewrite puts those weights first, and most change none of them. So the start of the result can be
 //! guessed from the original. Saving keeps as much of the guess as proves right, and the bytes are the same either way.
 
 use std::io::{self, Write};

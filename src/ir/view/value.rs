@@ -99,6 +99,12 @@ impl<'m> Value<'m> {
         }
     }
 
+    /// Whether it is a weight that is worth writing ahead of the nodes.
+    pub(crate) fn is_large_weight(self) -> bool {
+        const LEAST_BYTES: u64 = 64 << 10;
+        self.stored_bytes() >= LEAST_BYTES
+    }
+
     /// The producer, if it is of this operator.
     pub(crate) fn produced_by(self, op: Op) -> Option<Node<'m>> {
         self.producer().filter(|node| node.op() == op)

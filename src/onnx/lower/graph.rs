@@ -12,13 +12,6 @@ use crate::onnx::lift::declaration;
 use crate::onnx::wire::field;
 use crate::onnx::wire::proto::ValueInfoProto;
 
-const LEAST_LEADING_BYTES: u64 = 64 << 10;
-
-/// Whether the weight is written before the nodes, so that its place in the file does not depend on them.
-pub(super) fn leads(weight: Value) -> bool {
-    weight.graph().is_main() && weight.stored_bytes() >= LEAST_LEADING_BYTES
-}
-
 impl Lowerer<'_> {
     pub(super) fn graph(&mut self, field: u32, graph: Graph) {
         use field::graph::*;
@@ -27,11 +20,14 @@ impl Lowerer<'_> {
         let (constants, weights): (Vec<Value>, Vec<Value>) = graph.weights().partition(|weight| {
             self.ir_version < 4 && !graph.is_main() && matches!(weight.def(), Def::Weight(_))
         });
-        self.initializers(weights.iter().copied().filter(|&weight| leads(weight)));
+        // Before the nodes, their places in the file do not depend on them. A head start relies on that.
+        let large = weights.iter().take_while(|weight| graph.is_main() && weight.is_large_weight()).count();
+        let (leading, others) = weights.split_at(large);
+        self.initializers(leading.iter().copied());
         constants.into_iter().for_each(|weight| self.constant(NODE, weight));
         graph.nodes().for_each(|node| self.node(NODE, node));
         self.out.text(NAME, &header.name);
-        self.initializers(weights.iter().copied().filter(|&weight| !leads(weight)));
+        self.initializers(others.iter().copied());
         self.out.text(DOC_STRING, &header.notes.doc);
 
         let mut listed = self.inputs(graph, &weights);

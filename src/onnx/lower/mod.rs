@@ -73,7 +73,7 @@ pub(super) fn lower(model: &Model, weights: Weights) -> Lowered {
     Lowered { model: lowerer.out, external: lowerer.external }
 }
 
-/// The start of a file with the weights inside, up to the last weight that comes before the nodes.
+/// The start of the file that a rewrite gives, with the weights inside, if it changes no large one.
 pub(super) fn lower_leading_weights(model: &Model) -> Writer {
     let mut lowerer = Lowerer {
         out: Writer::default(),
@@ -85,7 +85,7 @@ pub(super) fn lower_leading_weights(model: &Model) -> Writer {
     };
     lowerer.head();
     let open = lowerer.out.begin(field::model::GRAPH);
-    lowerer.initializers(model.main().weights().filter(|&weight| graph::leads(weight)));
+    lowerer.initializers(model.main().weights().filter(|weight| weight.is_large_weight()));
     lowerer.out.end(open);
     lowerer.out
 }
