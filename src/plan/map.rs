@@ -24,10 +24,10 @@ pub(crate) struct Tenant<'m> {
     pub allocation: usize,
 }
 
-/// The layout of the model's plan. Where a dimension is open, that of a plan for a nominal size.
+/// The layout of the model's plan. Where a dimension is open, that of a plan for the sizes that the peak takes.
 /// `known` spares the packing, if [`arena_layout`](super::arena_layout) has given it for this model.
 pub(crate) fn arena_maps<'m>(model: &'m Model, known: Option<&ArenaLayout>) -> Vec<ArenaMap<'m>> {
-    let sizes = if known.is_some() { Sizes::bounded(model) } else { Sizes::nominal(model) };
+    let sizes = if known.is_some() { Sizes::bounded(model) } else { Sizes::typical(model) };
     let storage = Storage::of(model.main(), &|node| node.alias(), &sizes);
     let ArenaLayout { arenas, starts } = match known {
         Some(layout) if layout.starts.len() == storage.allocations.len() => layout.clone(),

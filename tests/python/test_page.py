@@ -98,3 +98,13 @@ def test_narrowed_weights_are_listed(browser, tmp_path):
     onnxprep(ROOT / "models/weights.onnx", tmp_path / "out.onnx", "--weights", "int4", "--report", report)
     row = opened(browser, report).locator("section", has_text="Large weights").locator("tbody td")
     assert row.all_inner_texts() == ["int4", "matrix", "1", "8.0 KiB", "1.3 KiB"]
+
+
+def test_the_arena_is_drawn_for_the_sizes_of_the_peak(browser, tmp_path):
+    model = parse("g (float[batch,3,height,width] x) => (float[batch,3,height,width] y) { y = Relu(x) }")
+    onnx.save(model, tmp_path / "in.onnx")
+    onnxprep("inspect", tmp_path / "in.onnx", "--html", tmp_path / "page.html")
+    page = opened(browser, tmp_path / "page.html")
+    # Two images of 3 x 512 x 512 floats.
+    assert "6.0 MiB" in page.inner_text(".figures")
+    assert "Arena of device 0: 6.0 MiB" in page.inner_text(".arena")

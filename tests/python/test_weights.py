@@ -127,3 +127,21 @@ def test_what_would_grow_too_large_is_refused(tmp_path, body, shapes, reason):
     onnx.save(model, tmp_path / "in.onnx")
     remarks = onnxprep(tmp_path / "in.onnx", tmp_path / "out.onnx", "--explain").stdout.splitlines()
     assert any(line.startswith("refused") and reason in line for line in remarks), remarks
+
+
+def test_a_weight_that_is_stored_in_halves_is_not_widened(tmp_path):
+    model = parse("g (float[1,64] x) => (float[1,64] y) { wide = Cast<to=1>(w)  y = MatMul(x, wide) }")
+    with_weights(model.graph, w=noise(64, 64).astype(np.float16))
+    onnx.save(model, tmp_path / "in.onnx")
+    remarks = onnxprep(tmp_path / "in.onnx", tmp_path / "out.onnx", "--explain").stdout
+    assert "it widens a weight that is stored in a narrow type" in remarks
+    assert onnx.load(tmp_path / "out.onnx").graph.initializer[0].data_type == onnx.TensorProto.FLOAT16
+
+
+def test_a_large_shared_weight_is_not_copied_for_another_order_of_channels(tmp_path):
+    model = parse("""g (float[1,3,9,9] x) => (float[1,512,1,1] y, float[1,512,1,1] z) <int64[3] order = {2,1,0}> {
+        swapped = Gather<axis=1>(x, order)  y = Conv(swapped, w)  z = Conv(x, w) }""")
+    with_weights(model.graph, w=noise(512, 3, 9, 9))
+    onnx.save(model, tmp_path / "in.onnx")
+    remarks = onnxprep(tmp_path / "in.onnx", tmp_path / "out.onnx", "--explain").stdout
+    assert '"w" is too large to copy' in remarks
