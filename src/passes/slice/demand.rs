@@ -98,3 +98,11 @@ pub(super) fn at_long_sizes(count: &Dim) -> f64 {
     // A product that overflows is large.
     count.substitute(&|_| Some(LONG.into())).known().unwrap_or(i64::MAX) as f64
 }
+
+/// The share of [`at_long_sizes`] that a result has for one item, where the batch is open and is not what is cut.
+pub(super) fn likely_share(shape: &[Dim], cut_axis: usize) -> f64 {
+    match shape {
+        [batch, _, _, ..] if cut_axis > 0 && batch.symbol().is_some() => 1.0 / LONG as f64,
+        _ => 1.0,
+    }
+}

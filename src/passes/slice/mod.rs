@@ -31,8 +31,8 @@ pub(super) const PASS: PassInfo = PassInfo {
 };
 
 const RULE: &str = "early";
-/// One more node costs a runtime about as much as this many multiplications.
-const MULTIPLICATIONS_PER_NODE: f64 = 65_536.0;
+/// What one more node must save. It costs a runtime a call and a copy, and may part nodes that would be fused.
+const MULTIPLICATIONS_PER_NODE: f64 = 262_144.0;
 
 fn run(editor: &mut Editor, cx: &mut Context) -> Result<()> {
     let selects = |node: &Node| matches!(node.op(), Op::Slice | Op::Gather);

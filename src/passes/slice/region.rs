@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::demand::{Demand, at_long_sizes};
+use super::demand::{Demand, at_long_sizes, likely_share};
 use super::step::Step;
 use super::wanted;
 use crate::ir::{Node, NodeId, Use, Value, ValueId};
@@ -73,8 +73,10 @@ impl<'m> Region<'m> {
     pub fn saving(&self) -> f64 {
         let products = self.steps.iter().filter(|step| ops::multiplies(step.node.op()));
         let spared = |step: &Step| {
-            let whole = ops::arithmetic(&Call::of(step.node), step.node.output(0).map(Value::ty))?;
-            Some(at_long_sizes(&whole) * (1.0 - step.gives.share()))
+            let result = step.node.output(0)?;
+            let whole = ops::arithmetic(&Call::of(step.node), Some(result.ty()))?;
+            let likely = result.shape().map_or(1.0, |shape| likely_share(shape, step.gives.axis));
+            Some(at_long_sizes(&whole) * likely * (1.0 - step.gives.share()))
         };
         products.filter_map(spared).sum()
     }
