@@ -1,10 +1,11 @@
-"""Compares rewrites of a language model with their original on ONNX Runtime with default options. Needs Linux.
+"""Compares rewrites of a language model with their original on ONNX Runtime with default options.
 
     python examples/export_decoder.py model.onnx
     PYTHONPATH=examples python benches/decoder.py model.onnx int8.onnx int4.onnx
 
-Each model runs in a fresh process. It reads a long prompt twice and then generates, which gives the times and the
-process's peak. Then it reads the original's answers token by token, and its choice of each next token is compared.
+Each model runs in a fresh process. It reads a long prompt twice and then generates, which gives the times and
+the process's peak, on Linux. Then it reads the original's answers token by token, and its choice of each next
+token is compared.
 """
 
 import argparse
@@ -59,8 +60,8 @@ def row(path: str, exchanges: list[Exchange], length: int) -> str:
         same.append([own == theirs for own, theirs in zip(chosen, answer, strict=True)])
     share, whole = statistics.mean(itertools.chain(*same)), sum(map(all, same))
     size = sum(file.stat().st_size for file in Path(path).parent.glob(f"{Path(path).name}*")) / 2**20
-    cells = f"{size:.0f} | {min(prompts):.2f} | {1000 * step:.0f} | {peak:.0f} | {share:.1%} | {whole} of {len(same)}"
-    return f"| {Path(path).name} | {cells} |"
+    costs = f"{size:.0f} | {min(prompts):.2f} | {1000 * step:.0f} | {peak:.0f}"
+    return f"| {Path(path).name} | {costs} | {share:.1%} | {whole} of {len(same)} |"
 
 
 def main() -> None:

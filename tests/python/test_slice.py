@@ -107,7 +107,8 @@ def test_a_wrong_slice_is_answered(text, status, message, tmp_path):
 
 @pytest.mark.parametrize(("rows", "cuts"), [(16, 1), (1024, 2)])
 def test_a_saving_is_weighed_for_one_item_of_an_open_batch(rows, cuts, tmp_path):
-    model = parse(f"""g (float[N,{rows},32] a, float[N,{rows},32] b, float[32,32] w) => (float[N,{rows},32] y) {{
+    tokens = f"float[N,{rows},32]"
+    model = parse(f"""g ({tokens} a, {tokens} b, float[32,32] w) => ({tokens} y) {{
         product = MatMul(a, w)  y = Max(product, b) }}""")
     result = onnx.load(rewrite(model, tmp_path, "--standard", "--slice", "y[:, :1]"))
     assert [node.op_type for node in result.graph.node].count("Slice") == cuts

@@ -139,7 +139,8 @@ def test_a_weight_that_is_stored_in_halves_is_not_widened(tmp_path):
 
 
 def test_a_large_shared_weight_is_not_copied_for_another_order_of_channels(tmp_path):
-    model = parse("""g (float[1,3,9,9] x) => (float[1,512,1,1] y, float[1,512,1,1] z) <int64[3] order = {2,1,0}> {
+    model = parse("""g (float[1,3,9,9] x) => (float[1,512,1,1] y, float[1,512,1,1] z)
+        <int64[3] order = {2,1,0}> {
         swapped = Gather<axis=1>(x, order)  y = Conv(swapped, w)  z = Conv(x, w) }""")
     with_weights(model.graph, w=noise(512, 3, 9, 9))
     onnx.save(model, tmp_path / "in.onnx")
