@@ -3,7 +3,7 @@
 //! A rewrite puts those weights first, and most change none of them. So the start of the result can be
 //! guessed from the original. Saving keeps as much of the guess as proves right, and the bytes are the same either way.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -58,9 +58,10 @@ impl HeadStart {
             return None;
         }
         let pairs = self.guess.chunks().zip(result.chunks());
-        self.wanted.store(1 + pairs.skip(1).take_while(|(guessed, real)| guessed.is(real)).count(), Relaxed);
+        let usable = 1 + pairs.skip(1).take_while(|(guessed, real)| guessed.is(real)).count();
+        self.wanted.store(usable, Relaxed);
         let (mut file, written) = self.writer.take()?.join().ok()?.ok()?;
-        let kept = written.min(self.wanted.load(Relaxed));
+        let kept = written.min(usable);
         file.restart(head, result.chunks().take(kept).map(|chunk| chunk.len() as u64).sum()).ok()?;
         Some((file, kept))
     }
@@ -84,10 +85,7 @@ fn write_while_wanted(
         if written >= wanted.load(Relaxed) {
             break;
         }
-        match chunk {
-            Chunk::Bytes(bytes) => file.write_all(bytes)?,
-            Chunk::Blob(blob) => file.write_blob(blob, &Meter::default())?,
-        }
+        chunk.write_to(&mut file, &Meter::default())?;
         written += 1;
     }
     Ok((file, written))

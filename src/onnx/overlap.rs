@@ -7,7 +7,7 @@ use super::data_file::{data_files, entry, with_destination};
 use crate::error::{Error, Location, Result};
 use crate::ir::Model;
 
-/// The files that a command reads. Each path that it writes is checked against them before any work is done.
+/// The files that a command reads. Each path that it writes is checked against them before anything is written.
 #[derive(Default)]
 pub struct Reads<'a> {
     model: Option<&'a Path>,

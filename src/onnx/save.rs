@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::data_file::Surroundings;
 use super::lower::{Lowered, Weights, lower};
 use super::text::{is_text_path, to_text};
-use super::wire::{Chunk, Writer};
+use super::wire::Writer;
 use super::{HeadStart, Reads};
 use crate::error::{Error, Location, Result};
 use crate::files::{FolderLock, Meter, Replacement, folder_of, replace, sync_folder_of};
@@ -61,9 +61,7 @@ impl Model {
         options: &SaveOptions,
         head_start: Option<HeadStart>,
     ) -> Result<()> {
-        if let Some(source) = self.header.source.as_deref().filter(|_| self.header.had_external_data) {
-            Reads::of_model(source).require_spared_by_model(path)?;
-        }
+        Reads::of_loaded(self, self.header.source.as_deref()).require_spared_by_model(path)?;
         if is_text_path(path) {
             let text = to_text(self, Weights::Inline).map_err(|error| Error::io(path, "write", error))?;
             return replace(path, &text);
@@ -171,10 +169,7 @@ fn with_model(file: Replacement, model: &Writer, meter: &Meter) -> Result<Replac
 fn with_rest(mut file: Replacement, model: &Writer, done: usize, meter: &Meter) -> Result<Replacement> {
     file.reserve(model.len());
     model.chunks().take(done).for_each(|chunk| meter.advance(chunk.len()));
-    let written = model.chunks().skip(done).try_for_each(|chunk| match chunk {
-        Chunk::Bytes(bytes) => file.write_all(bytes),
-        Chunk::Blob(blob) => file.write_blob(blob, meter),
-    });
+    let written = model.chunks().skip(done).try_for_each(|chunk| chunk.write_to(&mut file, meter));
     written.map_err(|error| Error::io(file.target(), "write", error)).map(|()| file)
 }
 

@@ -8,7 +8,7 @@ use super::declared::write_value_info;
 use super::{ANNOTATED_IR_VERSION, Lowerer, Weights};
 use crate::ir::{DeclaredType, ForeignOp, Function, Graph, Node, Text, Value, ValueId};
 use crate::onnx::domain::Definitions;
-use crate::onnx::wire::{Writer, field};
+use crate::onnx::wire::field;
 
 /// A model that computes only `node`, as its standard operator. Its inputs are `inputs`, which hold what the
 /// node reads once each, and its outputs are the node's.
@@ -29,14 +29,7 @@ pub(crate) fn kernel_model(node: Node, inputs: &IndexMap<ValueId, DeclaredType>)
             pending.extend(inner_nodes(model.graph(callee.body)));
         }
     }
-    let mut lowerer = Lowerer {
-        out: Writer::default(),
-        external: Vec::new(),
-        weights: Weights::Inline,
-        model,
-        definitions: &definitions,
-        ir_version: ANNOTATED_IR_VERSION,
-    };
+    let mut lowerer = Lowerer::new(model, Weights::Inline, &definitions, ANNOTATED_IR_VERSION);
     lowerer.out.int(field::model::IR_VERSION, lowerer.ir_version);
     lowerer.opsets(field::model::OPSET_IMPORT, &model.header.opsets, !definitions.is_empty());
     lowerer.kernel_graph(node, inputs);

@@ -57,14 +57,7 @@ pub(super) fn lower(model: &Model, weights: Weights) -> Lowered {
     }
     let least_version = if is_annotated || !definitions.is_empty() { ANNOTATED_IR_VERSION } else { 0 };
     let ir_version = model.header.ir_version.max(least_version);
-    let mut lowerer = Lowerer {
-        out: Writer::default(),
-        external: Vec::new(),
-        weights,
-        model,
-        definitions: &definitions,
-        ir_version,
-    };
+    let mut lowerer = Lowerer::new(model, weights, &definitions, ir_version);
     lowerer.model();
     definitions.write(&mut lowerer.out);
     for (name, function) in model.functions() {
@@ -75,14 +68,8 @@ pub(super) fn lower(model: &Model, weights: Weights) -> Lowered {
 
 /// The start of the file that a rewrite gives, with the weights inside, if it changes no large one.
 pub(super) fn lower_leading_weights(model: &Model) -> Writer {
-    let mut lowerer = Lowerer {
-        out: Writer::default(),
-        external: Vec::new(),
-        weights: Weights::Inline,
-        model,
-        definitions: &Definitions::default(),
-        ir_version: model.header.ir_version,
-    };
+    let definitions = Definitions::default();
+    let mut lowerer = Lowerer::new(model, Weights::Inline, &definitions, model.header.ir_version);
     lowerer.head();
     let open = lowerer.out.begin(field::model::GRAPH);
     lowerer.initializers(model.main().weights().filter(|weight| weight.is_large_weight()));
@@ -90,7 +77,11 @@ pub(super) fn lower_leading_weights(model: &Model) -> Writer {
     lowerer.out
 }
 
-impl Lowerer<'_> {
+impl<'a> Lowerer<'a> {
+    fn new(model: &'a Model, weights: Weights<'a>, definitions: &'a Definitions, ir_version: i64) -> Self {
+        Lowerer { out: Writer::default(), external: Vec::new(), weights, model, definitions, ir_version }
+    }
+
     /// All that comes before the graph.
     fn head(&mut self) {
         use field::model::*;

@@ -1,9 +1,10 @@
 //! Encodes messages field by field. Weights are not copied: the writer notes where they belong.
 
-use std::io;
+use std::io::{self, Write};
 
 use prost::encoding::{WireType, encode_key, encode_varint, encoded_len_varint};
 
+use crate::files::{Meter, Replacement};
 use crate::ir::{Blob, Text};
 
 /// A shorter blob in memory is copied at once.
@@ -35,6 +36,13 @@ impl Chunk<'_> {
         match self {
             Chunk::Bytes(bytes) => bytes.len(),
             Chunk::Blob(blob) => blob.len(),
+        }
+    }
+
+    pub fn write_to(&self, file: &mut Replacement, meter: &Meter) -> io::Result<()> {
+        match self {
+            Chunk::Bytes(bytes) => file.write_all(bytes),
+            Chunk::Blob(blob) => file.write_blob(blob, meter),
         }
     }
 
